@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.22)
+project(cumemshim VERSION 0.1.0 LANGUAGES C CXX ASM)
+
+option(CUMEMSHIM_TESTS "Build the tests, the simulated driver and the demo" ON)
+option(CUMEMSHIM_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-ffunction-sections -fdata-sections)
+
+include(cmake/Dependencies.cmake)
+
+# Designated initializers leave out fields on purpose; each has a default.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                    $<$<BOOL:${CUMEMSHIM_WERROR}>:-Werror>)
+include_directories("${PROJECT_SOURCE_DIR}")
+
+# The build tree has the shape of an installation, so the library and the command find each other.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+add_subdirectory(pool)
+add_subdirectory(reporter)
+add_subdirectory(shim)
+add_subdirectory(tools/command)
+if(CUMEMSHIM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+install(TARGETS cumemshim cumemshim_command LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+install(FILES include/cumemshim.h DESTINATION include)

@@ -1,0 +1,19 @@
+add_library(cumemshim_pool STATIC
+  figures.cc
+  fragmentation.cc
+  ledger/block_map.cc
+  ledger/device_account.cc
+  ledger/estimator.cc
+  ledger/granule_cover.cc
+  ledger/ledger.cc
+  ledger/virtual_memory.cc
+  region/event_log.cc
+  region/pool_table.cc
+  region/site_table.cc
+  settings/parsers.cc
+  settings/settings.cc
+  settings/size.cc
+  snapshot.cc
+  tracking_pool.cc
+  units.cc)
+target_link_libraries(cumemshim_pool PUBLIC abseil Threads::Threads)

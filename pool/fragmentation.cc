@@ -1,0 +1,105 @@
+#include "pool/fragmentation.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/container/flat_hash_map.h"
+#include "pool/ledger/granule_cover.h"
+
+namespace cumemshim {
+namespace {
+
+constexpr std::size_t kMaxHolders = 10;
+
+std::vector<SiteHolding> LargestHolders(const absl::flat_hash_map<SiteId, Holding>& by_site) {
+  std::vector<SiteHolding> holders;
+  holders.reserve(by_site.size());
+  for (const auto& [site, held] : by_site) holders.push_back({site, held});
+  std::sort(holders.begin(), holders.end(), [](const SiteHolding& a, const SiteHolding& b) {
+    return std::tie(b.held.bytes, a.site) < std::tie(a.held.bytes, b.site);
+  });
+  holders.resize(std::min(holders.size(), kMaxHolders));
+  return holders;
+}
+
+auto AllocatorOf(const PlacedBlock& placed) {
+  return std::tuple(int{placed.block.device}, placed.block.kind, placed.block.pool);
+}
+
+}  // namespace
+
+void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
+                      AllocatorSnapshot& allocator) {
+  GranuleCover cover(granule);
+  absl::flat_hash_map<std::uint64_t, Bytes> filled;  // Of the granules where blocks start or end.
+  Bytes previous_end = 0;
+  const auto note_gap_until = [&](Bytes start) {
+    const Bytes after_previous = RoundUp(previous_end, granule) - previous_end;
+    const Bytes before_start = start % granule;
+    const Bytes gap = SaturatingSub(start, previous_end);
+    // A gap that spans a whole granule is two pieces: what lies between may not be mapped.
+    const bool one_piece = gap <= after_previous + before_start;
+    allocator.largest_free =
+        std::max(allocator.largest_free, one_piece ? gap : std::max(after_previous, before_start));
+  };
+  for (const auto& [address, block] : blocks) {
+    const Bytes start = Index(address);
+    const Bytes end = start + block.size;
+    cover.Add(address, block.size);
+    allocator.in_use += block.size;
+    const Bytes head = std::min(block.size, granule - start % granule);
+    filled[start / granule] += head;
+    if (head < block.size) filled[(end - 1) / granule] += (end - 1) % granule + 1;
+    note_gap_until(start);
+    previous_end = end;
+  }
+  note_gap_until(RoundUp(previous_end, granule));
+
+  allocator.reserved = std::max(allocator.reserved, allocator.in_use);
+  const Bytes pinned_down = std::clamp(cover.covered(), allocator.in_use, allocator.reserved);
+  allocator.trapped = pinned_down - allocator.in_use;
+  allocator.releasable = allocator.reserved - pinned_down;
+  // A pool maps its idle granules side by side when it needs to, so together they are one piece.
+  allocator.largest_free =
+      std::max(std::min(allocator.largest_free, allocator.trapped), allocator.releasable);
+
+  absl::flat_hash_map<SiteId, Holding> by_site;
+  for (const auto& [address, block] : blocks) {
+    if (filled[Index(address) / granule] < granule ||
+        filled[(Index(address) + block.size - 1) / granule] < granule) {
+      by_site[block.site] += {block.size, 1};
+    }
+  }
+  allocator.held_by = LargestHolders(by_site);
+}
+
+std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<PlacedBlock> blocks) {
+  std::sort(blocks.begin(), blocks.end(), [](const PlacedBlock& a, const PlacedBlock& b) {
+    return std::pair(AllocatorOf(a), a.address) < std::pair(AllocatorOf(b), b.address);
+  });
+  std::vector<AllocatorSnapshot> allocators;
+  const auto measure = [&](AllocatorSnapshot allocator, Kind kind, Bytes granule) {
+    const PlacedBlock like{.block = {.pool = allocator.pool.id,
+                                     .kind = kind,
+                                     .device = static_cast<std::int8_t>(allocator.device)}};
+    const auto [begin, end] = std::equal_range(
+        blocks.begin(), blocks.end(), like,
+        [](const PlacedBlock& a, const PlacedBlock& b) { return AllocatorOf(a) < AllocatorOf(b); });
+    MeasureAllocator({begin, end}, granule, allocator);
+    if (allocator.reserved != 0) allocators.push_back(std::move(allocator));
+  };
+
+  const std::vector<PoolState> pools = ledger.pools().Read();
+  for (int device = 0; device < ledger.device_count(); ++device) {
+    const BytesByPurpose committed = ledger.account(device).Read().committed;
+    measure({.device = device, .reserved = committed[Index(Purpose::kBlocks)]}, Kind::kDevice,
+            kDriverBlock);
+    for (const PoolState& pool : pools) {
+      if (pool.device != device || pool.kind != Kind::kAsync) continue;
+      measure({Purpose::kPools, device, pool, pool.committed}, Kind::kAsync, pool.chunk);
+    }
+  }
+  return allocators;
+}
+
+}  // namespace cumemshim

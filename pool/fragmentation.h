@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "pool/ledger/block_map.h"
+#include "pool/snapshot.h"
+
+namespace cumemshim {
+
+// Splits the idle part of `allocator.reserved` into releasable and trapped, for an allocator that
+// takes and returns aligned granules. `blocks` are its live blocks, sorted by address.
+void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
+                      AllocatorSnapshot& allocator);
+
+// One entry for the driver's blocks and one for each CUDA pool, where they hold memory.
+std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<PlacedBlock> blocks);
+
+}  // namespace cumemshim

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "pool/ledger/block.h"
+
+namespace cumemshim {
+
+struct PlacedBlock {
+  Address address{};
+  Block block;
+};
+
+// The live blocks by address, sharded so that threads rarely meet.
+class BlockMap {
+ public:
+  // Returns the block that was recorded at this address before, whose free we must have missed.
+  std::optional<Block> Insert(Address address, const Block& block);
+  std::optional<Block> Take(Address address);
+
+  // These walk every block, one shard at a time.
+  std::vector<PlacedBlock> TakeIf(absl::FunctionRef<bool(const Block&)> matches);
+  std::vector<PlacedBlock> List() const;
+
+ private:
+  static constexpr int kShardBits = 6;
+
+  struct alignas(64) Shard {
+    mutable std::mutex mutex;
+    absl::flat_hash_map<Address, Block> blocks;
+  };
+
+  Shard& ShardOf(Address address);
+
+  std::array<Shard, 1 << kShardBits> shards_;
+};
+
+}  // namespace cumemshim

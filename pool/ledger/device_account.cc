@@ -1,0 +1,131 @@
+#include "pool/ledger/device_account.h"
+
+#include <algorithm>
+
+namespace cumemshim {
+namespace {
+
+// Memory must fall this far below the warning line before crossing it warns again, so that a
+// program hovering at the line is told once.
+constexpr Limit kRearmShare{.share = 0.9};
+
+}  // namespace
+
+DeviceAccount::DeviceAccount(DeviceRecord& record, Limit warn)
+    : record_(record), warn_(warn), capacity_(record.total) {}
+
+void DeviceAccount::AddInUse(Purpose purpose, Bytes bytes) {
+  record_.in_use[Index(purpose)].fetch_add(bytes, std::memory_order_relaxed);
+  const Bytes total = record_.total_in_use.fetch_add(bytes, std::memory_order_relaxed) + bytes;
+  RaisePeak(record_.peak_in_use, total);
+  // Committed peaks inside the driver call, before its block is in use, and may then stay level.
+  // The fullest moment of that plateau is the one worth showing. An estimate follows in use.
+  if (total > in_use_to_beat_.load(std::memory_order_relaxed) || !TrustsKernel()) {
+    const std::lock_guard lock(mutex_);
+    CommittedChanged();
+  }
+}
+
+void DeviceAccount::RemoveInUse(Purpose purpose, Bytes bytes) {
+  record_.in_use[Index(purpose)].fetch_sub(bytes, std::memory_order_relaxed);
+  record_.total_in_use.fetch_sub(bytes, std::memory_order_relaxed);
+}
+
+Admission DeviceAccount::Admit(Bytes bytes, bool may_refuse) {
+  const std::lock_guard lock(mutex_);
+  const Bytes committed = Now().Committed();
+  const Bytes wanted = SaturatingAdd(committed + pending_, bytes);
+  const bool refused = may_refuse && bytes != 0 && wanted > record_.budget;
+  // A request larger than the device will fail; holding it would only starve other threads.
+  if (!refused && bytes <= record_.total) pending_ += bytes;
+  return {.refused = refused,
+          .warn = bytes != 0 && ShouldWarn(wanted),
+          .committed = committed,
+          .limit = limit(),
+          .cause = HasBudget() ? Cause::kBudget : Cause::kDeviceFull};
+}
+
+bool DeviceAccount::ShouldWarn(Bytes wanted) {
+  const Bytes line = warn_.Of(limit());
+  if (wanted < kRearmShare.Of(line)) warned_ = false;
+  if (warned_ || line == kUnlimited || wanted < line) return false;
+  warned_ = true;
+  return true;
+}
+
+void DeviceAccount::Settle(Bytes admitted, Purpose purpose, Bytes granted) {
+  const std::lock_guard lock(mutex_);
+  if (admitted <= record_.total) pending_ -= admitted;
+  if (TrustsKernel()) record_.committed[Index(purpose)] += granted;
+  CommittedChanged();
+}
+
+void DeviceAccount::Release(Purpose purpose, Bytes bytes) {
+  const std::lock_guard lock(mutex_);
+  if (TrustsKernel()) record_.committed[Index(purpose)] -= bytes;
+  CommittedChanged();
+}
+
+void DeviceAccount::StopTrustingKernel() {
+  const std::lock_guard lock(mutex_);
+  if (!TrustsKernel()) return;
+  record_.source = CommittedSource::kEstimate;
+  record_.committed = {};
+  CommittedChanged();
+}
+
+void DeviceAccount::Estimate(Purpose purpose, Bytes committed) {
+  const std::lock_guard lock(mutex_);
+  record_.committed[Index(purpose)] = committed;
+  CommittedChanged();
+}
+
+void DeviceAccount::SetMeasuredTotal(std::optional<Bytes> total) {
+  const std::lock_guard lock(mutex_);
+  record_.source = total ? CommittedSource::kNvml : CommittedSource::kEstimate;
+  record_.committed[Index(Purpose::kUnattributed)] =
+      SaturatingSub(total.value_or(0), Now().Reserved());
+  CommittedChanged();
+}
+
+void DeviceAccount::SetFree(Bytes free) { capacity_ = std::min(record_.total, committed_ + free); }
+
+void DeviceAccount::SetBeforeTeardown(std::optional<Breakdown> figures) {
+  const std::lock_guard lock(mutex_);
+  record_.torn_down = figures.has_value();
+  record_.before_teardown = figures.value_or(Breakdown{});
+}
+
+DeviceFigures DeviceAccount::Read() const {
+  const std::lock_guard lock(mutex_);
+  return {
+      .now = Now(),
+      .at_peak = record_.at_peak,
+      .peak = {record_.peak_in_use, record_.peak_reserved, record_.at_peak.Committed()},
+      .before_teardown = record_.torn_down ? std::optional(record_.before_teardown) : std::nullopt,
+      .committed = record_.committed};
+}
+
+Breakdown DeviceAccount::Now() const {
+  BytesByPurpose in_use;
+  std::copy(record_.in_use.begin(), record_.in_use.end(), in_use.begin());
+  return BreakDown(in_use, record_.committed);
+}
+
+void DeviceAccount::CommittedChanged() {
+  const Breakdown now = Now();
+  committed_ = now.Committed();
+  RecordPeak(now);
+}
+
+void DeviceAccount::RecordPeak(const Breakdown& now) {
+  Breakdown& at_peak = record_.at_peak;
+  record_.peak_reserved = std::max(record_.peak_reserved, now.Reserved());
+  if (std::pair(now.Committed(), now.in_use) > std::pair(at_peak.Committed(), at_peak.in_use)) {
+    at_peak = now;
+    ++record_.peak_epoch;
+  }
+  in_use_to_beat_ = now.Committed() == at_peak.Committed() ? at_peak.in_use : kUnlimited;
+}
+
+}  // namespace cumemshim

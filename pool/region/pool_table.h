@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "pool/region/region.h"
+
+namespace cumemshim {
+
+// One of CUDA's stream-ordered pools.
+struct PoolState {
+  PoolId id = PoolId::kNone;
+  Handle handle{};  // Zero once destroyed.
+  std::uint32_t number = 0;
+  int device = 0;
+  Kind kind = Kind::kAsync;  // Of its blocks: a pool may also hold pinned or managed memory.
+  bool is_default = false;
+  SiteId created_at = SiteId::kUnknown;
+  SiteId threshold_set_at = SiteId::kUnknown;
+  Bytes release_threshold = 0;
+  Bytes committed = 0;
+  Bytes chunk = kUsualPoolChunk;
+};
+
+// The CUDA pools of the process. A destroyed pool keeps its entry while it still holds memory.
+class PoolTable {
+ public:
+  explicit PoolTable(Region& region) : region_(region) {}
+
+  // Takes the handle and the fields up to created_at. A known handle keeps its entry.
+  PoolId Add(const PoolState& pool);
+  // These three take no lock.
+  PoolId Find(Handle handle) const;
+  int DeviceOf(PoolId pool) const { return region_.pools[Index(pool)].device; }
+  Kind KindOf(PoolId pool) const { return region_.pools[Index(pool)].kind; }
+
+  // Marks the pool as destroyed, and returns it as it was, for Revive if the driver disagrees.
+  std::optional<PoolState> Retire(Handle handle);
+  void Revive(const PoolState& pool);
+  void SetThreshold(PoolId pool, Bytes threshold, SiteId site);
+  void AddChunk(PoolId pool, Bytes size);
+  void RemoveChunk(PoolId pool, Bytes size);
+  // For when the kernel's requests cannot be seen.
+  void SetCommitted(PoolId pool, Bytes committed);
+
+  std::vector<PoolState> Read() const;
+
+ private:
+  PoolId AddLocked(const PoolState& pool);
+  PoolState Copy(PoolId pool) const;
+
+  Region& region_;
+  mutable std::mutex mutex_;
+  std::uint32_t last_number_ = 0;
+};
+
+}  // namespace cumemshim

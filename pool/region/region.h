@@ -1,0 +1,151 @@
+// All that a report needs but the map of live blocks, in one piece of memory without pointers, so
+// that it can be a mapped file. All zeroes is the empty state: pages that are never used stay
+// untouched. A table entry is complete before the count that publishes it rises.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <type_traits>
+
+#include "pool/figures.h"
+#include "pool/frame.h"
+#include "pool/kinds.h"
+#include "pool/units.h"
+
+namespace cumemshim {
+
+inline constexpr std::uint64_t kRegionMagic = 0x4d4853'4d454d5543;  // "CUMEMSH"
+inline constexpr std::uint32_t kRegionVersion = 1;
+
+inline constexpr std::size_t kMaxDevices = 64;
+inline constexpr std::size_t kMaxPools = 1024;
+inline constexpr std::size_t kMaxModules = 4096;
+inline constexpr std::size_t kMaxSites = 1 << 16;
+inline constexpr std::size_t kMaxFrames = 1 << 21;
+inline constexpr std::size_t kMaxText = 1 << 22;
+inline constexpr std::size_t kMaxEvents = 256;
+
+struct DeviceRecord {
+  TextId uuid;
+  TextId name;
+  bool integrated;
+  std::atomic<CommittedSource> source;
+  Bytes total;
+  Bytes budget;
+
+  BytesByPurpose committed;
+  std::array<std::atomic<Bytes>, kPurposeCount> in_use;
+  std::atomic<Bytes> total_in_use;
+
+  std::atomic<Bytes> peak_in_use;
+  Bytes peak_reserved;
+  Breakdown at_peak;
+  // Rises whenever at_peak is rewritten; see SiteRecord::epoch.
+  std::atomic<std::uint64_t> peak_epoch;
+
+  // Set while the GPU's last context is gone: the figures just before it went.
+  bool torn_down;
+  Breakdown before_teardown;
+};
+
+struct LevelRecord {
+  std::atomic<Bytes> now;
+  std::atomic<Bytes> peak;
+};
+
+struct PoolRecord {
+  // Zero once destroyed: the driver may give the handle out again while the memory lingers.
+  std::atomic<Handle> handle;
+  std::uint32_t number;  // In order of creation, from 1; 0 for the driver's own pools.
+  std::int16_t device;
+  Kind kind;
+  bool is_default;
+  SiteId created_at;
+  SiteId threshold_set_at;
+  Bytes release_threshold;
+  Bytes committed;
+  Bytes chunk;
+};
+
+struct ModuleRecord {
+  TextId path;
+  TextId build_id;
+};
+
+struct SiteRecord {
+  std::uint32_t first_frame;
+  std::uint16_t depth;
+  Kind kind;
+  std::int8_t device;
+  TextId call;
+
+  std::atomic<Bytes> bytes;
+  std::atomic<std::uint64_t> count;
+  // Blocks that were never freed but went with their context.
+  std::atomic<Bytes> abandoned_bytes;
+  std::atomic<std::uint64_t> abandoned_count;
+  // The first change after a new peak saves the amounts here, so a peak never walks the sites.
+  std::atomic<std::uint64_t> epoch;
+  std::atomic<Bytes> bytes_at_peak;
+  std::atomic<std::uint64_t> count_at_peak;
+};
+
+struct Event {
+  EventType type = EventType::kWarning;
+  Cause cause = Cause::kUnknown;
+  int device = 0;
+  SiteId site = SiteId::kUnknown;
+  Bytes requested = 0;
+  Bytes committed = 0;
+  Bytes limit = 0;
+  // Of the first occurrence, like the sizes; repeats from one site are only counted.
+  std::uint64_t nanoseconds = 0;
+  std::uint64_t count = 1;
+};
+
+struct Region {
+  std::uint64_t magic;
+  std::uint32_t version;
+
+  std::atomic<std::uint32_t> device_count;
+  std::atomic<std::uint32_t> pool_count;
+  std::atomic<std::uint32_t> module_count;
+  std::atomic<std::uint32_t> site_count;
+  std::uint32_t frame_count;
+  std::uint32_t text_size;
+  std::uint64_t event_count;  // Ever added; the ring holds the latest.
+  std::array<std::uint64_t, kEventTypeCount> occurrences;
+
+  LevelRecord pinned;
+  LevelRecord managed;
+
+  std::array<DeviceRecord, kMaxDevices> devices;
+  std::array<Event, kMaxEvents> events;
+  std::array<PoolRecord, kMaxPools> pools;
+  std::array<ModuleRecord, kMaxModules> modules;
+  std::array<SiteRecord, kMaxSites> sites;
+  std::array<Frame, kMaxFrames> frames;
+  std::array<char, kMaxText> text;  // Strings that end in NUL; a TextId is an offset.
+};
+
+static_assert(std::is_standard_layout_v<Region> && std::is_trivially_destructible_v<Region>);
+static_assert(std::atomic<Bytes>::is_always_lock_free);
+
+// `zeroed` is sizeof(Region) bytes of zeroes that outlive every user of the result.
+inline Region& FormatRegion(void* zeroed) {
+  Region& region = *static_cast<Region*>(zeroed);
+  region.magic = kRegionMagic;
+  region.version = kRegionVersion;
+  region.pool_count = region.module_count = region.site_count = region.text_size = 1;
+  region.sites[Index(SiteId::kUnknown)].kind = Kind::kOther;
+  return region;
+}
+
+inline void RaisePeak(std::atomic<Bytes>& peak, Bytes value) {
+  Bytes seen = peak.load(std::memory_order_relaxed);
+  while (seen < value && !peak.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
+  }
+}
+
+}  // namespace cumemshim

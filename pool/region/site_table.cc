@@ -1,0 +1,85 @@
+#include "pool/region/site_table.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/hash/hash.h"
+#include "absl/types/span.h"
+
+namespace cumemshim {
+
+SiteId SiteTable::InternSite(const SiteKey& key) {
+  SiteId id = SiteId::kUnknown;
+  Probe(key, id);
+  if (id != SiteId::kUnknown) return id;
+
+  const std::lock_guard lock(mutex_);
+  std::atomic<SiteId>& slot = Probe(key, id);
+  const std::uint32_t count = region_.site_count;
+  if (id != SiteId::kUnknown || count == kMaxSites) return id;
+  if (key.stack.size() > kMaxFrames - region_.frame_count) return id;
+  const TextId call = InternTextLocked(key.call);
+  if (TextOf(region_, call) != key.call) return id;
+
+  SiteRecord& site = region_.sites[count];
+  site.first_frame = region_.frame_count;
+  site.depth = static_cast<std::uint16_t>(key.stack.size());
+  site.kind = key.kind;
+  site.device = static_cast<std::int8_t>(key.device);
+  site.call = call;
+  std::copy(key.stack.begin(), key.stack.end(), region_.frames.begin() + site.first_frame);
+  region_.frame_count += site.depth;
+  region_.site_count = count + 1;
+  slot = static_cast<SiteId>(count);
+  return slot;
+}
+
+std::atomic<SiteId>& SiteTable::Probe(const SiteKey& key, SiteId& found) {
+  const auto hashed = std::tuple(absl::MakeConstSpan(key.stack), key.call, key.kind, key.device);
+  for (std::size_t i = absl::Hash<std::remove_const_t<decltype(hashed)>>()(hashed);; ++i) {
+    std::atomic<SiteId>& slot = slots_[i % slots_.size()];
+    found = slot.load(std::memory_order_acquire);
+    if (found == SiteId::kUnknown || Matches(region_.sites[Index(found)], key)) return slot;
+  }
+}
+
+bool SiteTable::Matches(const SiteRecord& site, const SiteKey& key) const {
+  const std::span<const Frame> stack = StackOf(region_, site);
+  return site.kind == key.kind && site.device == key.device &&
+         std::equal(stack.begin(), stack.end(), key.stack.begin(), key.stack.end()) &&
+         TextOf(region_, site.call) == key.call;
+}
+
+ModuleId SiteTable::InternModule(std::string_view path, std::string_view build_id) {
+  const std::lock_guard lock(mutex_);
+  const ModuleRecord wanted{InternTextLocked(path), InternTextLocked(build_id)};
+  const std::uint32_t count = region_.module_count;
+  for (std::uint32_t i = 1; i < count; ++i) {
+    const ModuleRecord& known = region_.modules[i];
+    if (known.path == wanted.path && known.build_id == wanted.build_id) {
+      return static_cast<ModuleId>(i);
+    }
+  }
+  if (count == kMaxModules) return ModuleId::kUnknown;
+  region_.modules[count] = wanted;
+  region_.module_count = count + 1;
+  return static_cast<ModuleId>(count);
+}
+
+TextId SiteTable::InternText(std::string_view text) {
+  const std::lock_guard lock(mutex_);
+  return InternTextLocked(text);
+}
+
+TextId SiteTable::InternTextLocked(std::string_view text) {
+  std::string owned(text);
+  if (const auto known = text_ids_.find(owned); known != text_ids_.end()) return known->second;
+  if (text.empty() || text.size() >= kMaxText - region_.text_size) return TextId::kEmpty;
+  const auto id = static_cast<TextId>(region_.text_size);
+  text_ids_.emplace(std::move(owned), id);
+  std::copy(text.begin(), text.end(), region_.text.begin() + region_.text_size);
+  region_.text_size += static_cast<std::uint32_t>(text.size()) + 1;
+  return id;
+}
+
+}  // namespace cumemshim

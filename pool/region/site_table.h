@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "pool/region/region.h"
+
+namespace cumemshim {
+
+struct SiteKey {
+  std::span<const Frame> stack;  // Innermost first.
+  std::string_view call;
+  Kind kind = Kind::kOther;
+  int device = 0;
+};
+
+// Interns call sites, and the modules and text that they refer to. When a table is full the answer
+// is its entry 0, so bytes are still counted and only the name is lost.
+class SiteTable {
+ public:
+  explicit SiteTable(Region& region) : region_(region) {}
+
+  // Takes no lock when the site is already known.
+  SiteId InternSite(const SiteKey& key);
+  ModuleId InternModule(std::string_view path, std::string_view build_id);
+  TextId InternText(std::string_view text);
+
+ private:
+  // Open addressing, at most half full.
+  using Slots = std::array<std::atomic<SiteId>, 2 * kMaxSites>;
+
+  // The slot that holds `key`, or the empty one where it belongs; `found` is what it held.
+  std::atomic<SiteId>& Probe(const SiteKey& key, SiteId& found);
+  bool Matches(const SiteRecord& site, const SiteKey& key) const;
+  TextId InternTextLocked(std::string_view text);
+
+  Region& region_;
+  std::mutex mutex_;
+  absl::flat_hash_map<std::string, TextId> text_ids_;
+  Slots slots_{};
+};
+
+inline std::string_view TextOf(const Region& region, TextId id) { return &region.text[Index(id)]; }
+
+inline std::span<const Frame> StackOf(const Region& region, const SiteRecord& site) {
+  return {region.frames.data() + site.first_frame, site.depth};
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,124 @@
+#include "pool/settings/settings.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "pool/settings/parsers.h"
+#include "pool/settings/size.h"
+
+namespace cumemshim {
+namespace {
+
+constexpr std::array kSettings = {
+#define SETTING(name, parser, placeholder, description) \
+  SettingInfo{#name, placeholder, description},
+#include "pool/settings/settings.inc"
+#undef SETTING
+};
+constexpr std::array kParsers = {
+#define SETTING(name, parser, placeholder, description) &(parser),
+#include "pool/settings/settings.inc"
+#undef SETTING
+};
+
+// Names kept for limits and gates that this version lacks. Running on without a protection that
+// the user asked for would be worse than stopping.
+constexpr std::array<std::string_view, 5> kReserved = {"HOST_BUDGET", "GROUP", "MIN_AVAILABLE",
+                                                       "BASELINE", "FAIL_NTH"};
+
+std::size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replace = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+const char* NearestSetting(const std::string& name) {
+  const std::string upper = absl::AsciiStrToUpper(name);
+  return std::min_element(kSettings.begin(), kSettings.end(),
+                          [&](const SettingInfo& a, const SettingInfo& b) {
+                            return EditDistance(upper, a.name) < EditDistance(upper, b.name);
+                          })
+      ->name;
+}
+
+void ParseOne(const std::string& variable, const std::string& value, ParsedSettings& parsed) {
+  const std::string name = variable.substr(kSettingPrefix.size());
+  for (std::size_t i = 0; i < kSettings.size(); ++i) {
+    if (name != kSettings[i].name) continue;
+    const std::string problem = kParsers[i](value, parsed.settings);
+    if (!problem.empty()) {
+      parsed.errors.push_back(absl::StrCat(variable, "=\"", value, "\": ", problem, " (it takes ",
+                                           kSettings[i].description, ")"));
+    }
+    return;
+  }
+  if (std::find(kReserved.begin(), kReserved.end(), name) != kReserved.end()) {
+    parsed.errors.push_back(
+        absl::StrCat(variable, "=\"", value, "\": this version cannot enforce it; unset it"));
+  } else {
+    parsed.warnings.push_back(absl::StrCat(variable, " is not a setting and is ignored; ",
+                                           "the nearest is CUMEMSHIM_", NearestSetting(name)));
+  }
+}
+
+}  // namespace
+
+bool BudgetRule::Names(int ordinal, std::string_view uuid) const {
+  return gpu == absl::StrCat(ordinal) ||
+         (gpu.starts_with("gpu-") && absl::AsciiStrToLower(std::string(uuid)).starts_with(gpu));
+}
+
+Bytes Settings::BudgetFor(int ordinal, std::string_view uuid, Bytes total) const {
+  Bytes budget = kUnlimited;
+  for (const BudgetRule& rule : budgets) {
+    if (rule.Names(ordinal, uuid)) return rule.limit.Of(total);
+    if (rule.gpu.empty()) budget = rule.limit.Of(total);
+  }
+  return budget;
+}
+
+Variables OurVariables(const char* const* environment) {
+  Variables variables;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const std::string_view entry = *environment;
+    const std::size_t equals = entry.find('=');
+    if (entry.starts_with(kSettingPrefix) && equals != std::string_view::npos) {
+      variables.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+    }
+  }
+  return variables;
+}
+
+ParsedSettings ParseSettings(const Variables& variables) {
+  ParsedSettings parsed;
+  for (const auto& [variable, raw] : variables) {
+    if (variable == kRunDirVariable) {
+      parsed.settings.run_dir = raw;
+    } else if (const std::string value = StripStray(raw); !value.empty()) {
+      ParseOne(variable, value, parsed);
+    }
+  }
+  return parsed;
+}
+
+std::span<const SettingInfo> AllSettings() { return kSettings; }
+
+std::optional<ReportFormat> FormatOfPath(std::string_view path) {
+  const std::string name = absl::AsciiStrToLower(std::string(path.substr(path.rfind('/') + 1)));
+  if (name.empty()) return std::nullopt;
+  if (name.ends_with(".txt") || name.ends_with(".log")) return ReportFormat::kText;
+  if (name.ends_with(".json") || name.find('.') == std::string::npos) return ReportFormat::kJson;
+  return std::nullopt;
+}
+
+}  // namespace cumemshim

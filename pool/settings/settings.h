@@ -1,0 +1,78 @@
+// Turns CUMEMSHIM_* text into values. It reads no environment, so the library and the command
+// share it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pool/limit.h"
+
+namespace cumemshim {
+
+inline constexpr std::string_view kSettingPrefix = "CUMEMSHIM_";
+// Set by `cumemshim run`: the folder where each process of the tree leaves its report.
+inline constexpr const char* kRunDirVariable = "CUMEMSHIM_RUN_DIR";
+inline constexpr int kBadSettingStatus = 2;
+inline constexpr int kMaxStackDepth = 256;
+
+enum class LogLevel { kOff, kWarn, kInfo, kDebug };
+enum class ReportFormat { kJson, kText };
+
+struct BudgetRule {
+  std::string gpu;  // An ordinal, the start of a UUID in lower case, or empty for every GPU.
+  Limit limit;
+
+  bool Names(int ordinal, std::string_view uuid) const;
+};
+
+struct Gates {
+  bool leak = false;
+  bool oom = false;
+  bool bad_free = false;
+
+  bool Any() const { return leak || oom || bad_free; }
+};
+
+struct Settings {
+  std::vector<BudgetRule> budgets;
+  Limit warn{.share = 0.9};
+  Gates fail_on;
+  int exit_code = 86;
+  std::vector<std::string> reports;
+  // cuDNN under PyTorch is some 40 frames from the caller's code.
+  int stack_depth = 64;
+  LogLevel log = LogLevel::kInfo;
+  std::string run_dir;
+
+  // A rule that names the GPU beats the one for every GPU.
+  Bytes BudgetFor(int ordinal, std::string_view uuid, Bytes total) const;
+};
+
+struct ParsedSettings {
+  Settings settings;
+  // Whole sentences. With any error the program must not run.
+  std::vector<std::string> errors;
+  std::vector<std::string> warnings;
+};
+
+using Variables = std::map<std::string, std::string>;
+
+// The CUMEMSHIM_* entries of a list shaped like `environ`, which may be null.
+Variables OurVariables(const char* const* environment);
+ParsedSettings ParseSettings(const Variables& variables);
+
+struct SettingInfo {
+  const char* name;  // Without the prefix.
+  const char* placeholder;
+  const char* description;
+};
+std::span<const SettingInfo> AllSettings();
+
+// By the extension. A name without one, such as /dev/stdout, gets JSON.
+std::optional<ReportFormat> FormatOfPath(std::string_view path);
+
+}  // namespace cumemshim

@@ -1,0 +1,94 @@
+#include "pool/snapshot.h"
+
+#include "absl/container/flat_hash_set.h"
+
+namespace cumemshim {
+namespace {
+
+Holding HeldAtPeak(const Region& region, const SiteRecord& site) {
+  if (!IsOnGpu(site.kind)) return {};
+  const bool changed_since_peak = site.epoch == region.devices[site.device].peak_epoch;
+  if (changed_since_peak) return {site.bytes_at_peak, site.count_at_peak};
+  return {site.bytes, site.count};
+}
+
+SiteSnapshot CopySite(const Region& region, SiteId id) {
+  const SiteRecord& record = region.sites[Index(id)];
+  SiteSnapshot site{.id = id,
+                    .kind = record.kind,
+                    .device = record.device,
+                    .call = std::string(TextOf(region, record.call)),
+                    .live = {record.bytes, record.count},
+                    .abandoned = {record.abandoned_bytes, record.abandoned_count},
+                    .at_peak = HeldAtPeak(region, record)};
+  for (const Frame frame : StackOf(region, record)) {
+    site.stack.push_back(frame.is_text()
+                             ? RawFrame{.text = std::string(TextOf(region, frame.text()))}
+                             : RawFrame{Index(frame.module()), frame.offset()});
+  }
+  return site;
+}
+
+// Must follow the sites, so that it covers every module that they name.
+std::vector<ModuleInfo> CopyModules(const Region& region) {
+  std::vector<ModuleInfo> modules;
+  for (std::uint32_t i = 0, count = region.module_count; i < count; ++i) {
+    modules.push_back({std::string(TextOf(region, region.modules[i].path)),
+                       std::string(TextOf(region, region.modules[i].build_id))});
+  }
+  return modules;
+}
+
+DeviceSnapshot CopyDevice(const Ledger& ledger, int device) {
+  const Region& region = ledger.region();
+  const DeviceRecord& record = region.devices[device];
+  return {.info = {.uuid = std::string(TextOf(region, record.uuid)),
+                   .name = std::string(TextOf(region, record.name)),
+                   .integrated = record.integrated,
+                   .total = record.total,
+                   .budget = record.budget},
+          .source = record.source,
+          .figures = ledger.account(device).Read()};
+}
+
+absl::flat_hash_set<SiteId> SitesReferredTo(const Snapshot& snapshot) {
+  absl::flat_hash_set<SiteId> sites;
+  for (const Event& event : snapshot.events.recent) sites.insert(event.site);
+  for (const AllocatorSnapshot& allocator : snapshot.allocators) {
+    sites.insert({allocator.pool.created_at, allocator.pool.threshold_set_at});
+    for (const SiteHolding& holder : allocator.held_by) sites.insert(holder.site);
+  }
+  return sites;
+}
+
+}  // namespace
+
+Snapshot ReadSnapshot(Ledger& ledger, std::vector<AllocatorSnapshot> allocators) {
+  const Region& region = ledger.region();
+  Snapshot snapshot{.pinned = {region.pinned.now, region.pinned.peak},
+                    .managed = {region.managed.now, region.managed.peak},
+                    .allocators = std::move(allocators),
+                    .events = ledger.events().Read()};
+  for (int device = 0; device < ledger.device_count(); ++device) {
+    snapshot.devices.push_back(CopyDevice(ledger, device));
+  }
+  const absl::flat_hash_set<SiteId> referred_to = SitesReferredTo(snapshot);
+  for (std::uint32_t i = 0, count = region.site_count; i < count; ++i) {
+    const SiteRecord& site = region.sites[i];
+    const auto id = static_cast<SiteId>(i);
+    if (site.count != 0 || site.abandoned_count != 0 || HeldAtPeak(region, site).count != 0 ||
+        referred_to.contains(id)) {
+      snapshot.sites.push_back(CopySite(region, id));
+    }
+  }
+  snapshot.modules = CopyModules(region);
+  return snapshot;
+}
+
+Snapshot ReadSite(const Region& region, SiteId site) {
+  Snapshot snapshot{.sites = {CopySite(region, site)}};
+  snapshot.modules = CopyModules(region);
+  return snapshot;
+}
+
+}  // namespace cumemshim
