@@ -1,0 +1,186 @@
+#include "reporter/findings/origin.h"
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+
+#include "absl/strings/ascii.h"
+#include "reporter/symbols/names.h"
+
+namespace cumemshim {
+namespace {
+
+using Words = std::initializer_list<std::string_view>;
+
+struct Library {
+  std::string_view name;
+  // Its file starts with "lib" and this; its functions, with this and a capital.
+  std::string_view prefix;
+};
+constexpr auto kNvidiaLibraries = std::to_array<Library>({
+    {"cuBLAS", "cublas"},
+    {"cuFFT", "cufft"},
+    {"cuDNN", "cudnn"},
+    {"NCCL", "nccl"},
+    {"cuSPARSE", "cusparse"},
+    {"cuSOLVER", "cusolver"},
+    {"cuRAND", "curand"},
+    {"cuTENSOR", "cutensor"},
+    {"cuDSS", "cudss"},
+    {"cuFile", "cufile"},
+    {"NPP", "npp"},
+    {"nvJPEG", "nvjpeg"},
+    {"nvCOMP", "nvcomp"},
+    {"NVDEC", "nvcuvid"},
+    {"NVSHMEM", "nvshmem"},
+    {"TensorRT", "nvinfer"},
+    {"CUPTI", "cupti"},
+    {"the driver", "nvidia-"},
+});
+
+struct Allocator {
+  std::string_view name;
+  std::string_view in_module;  // Part of the path, or else:
+  std::string_view in_function;
+};
+constexpr auto kCachingAllocators = std::to_array<Allocator>({
+    {"PyTorch", "libc10_cuda.so"},
+    {"PyTorch", "libtorch_cuda"},
+    {"PyTorch", "", "CUDACachingAllocator::"},
+    {"CuPy", "/cupy/"},
+    {"CuPy", "/cupy_backends/"},
+    {"XLA", "xla_cuda"},
+    {"XLA", "/jaxlib/"},
+    {"XLA", "libtensorflow"},
+    {"RMM", "", "::pool_memory_resource"},
+    {"RMM", "", "::arena_memory_resource"},
+    {"RMM", "", "::stream_ordered_memory_resource"},
+    {"RMM", "/rmm/pylibrmm/"},
+    {"Numba", "/numba/"},
+    {"Numba", "/numba_cuda/"},
+});
+
+bool Contains(std::string_view text, std::string_view part) {
+  return !part.empty() && text.find(part) != std::string_view::npos;
+}
+
+bool StartsWithAny(std::string_view text, Words prefixes) {
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return text.starts_with(prefix); });
+}
+
+// NVIDIA's entry points are C functions without debug information, unlike a user's cudaHelper().
+bool IsEntryPoint(const StackFrame& frame, std::string_view prefix) {
+  return frame.file.empty() && frame.function.starts_with(prefix) &&
+         absl::ascii_isupper(frame.function[prefix.size()]) && !Contains(frame.function, "(");
+}
+
+// The C++ overloads in cuda_runtime.h are compiled into the user's program.
+bool IsRuntimeOverload(const StackFrame& frame) {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"cudaMalloc", "cudaMallocAsync", "cudaMallocFromPoolAsync", "cudaMallocHost",
+       "cudaMallocManaged", "cudaMallocPitch", "cudaHostAlloc", "cudaLaunchKernel",
+       "cudaEventCreate", "cudaGraphInstantiate"});
+  if (!frame.file.empty()) return BaseName(frame.file) == "cuda_runtime.h";
+  return std::find(kNames.begin(), kNames.end(), ShortName(frame.function)) != kNames.end();
+}
+
+bool IsRuntimeFrame(const StackFrame& frame) {
+  return StartsWithAny(BaseName(frame.module), {"libcuda.so", "libcudart"}) ||
+         StartsWithAny(frame.function, {"libcudart_static_", "__cudart", "__cudaLaunchKernel"}) ||
+         IsEntryPoint(frame, "cuda") || IsRuntimeOverload(frame);
+}
+
+std::string_view OwnerOf(const StackFrame& frame) {
+  const std::string_view file = BaseName(frame.module);
+  for (const Library& library : kNvidiaLibraries) {
+    if (file.starts_with("lib") && file.substr(3).starts_with(library.prefix)) return library.name;
+  }
+  for (const Allocator& allocator : kCachingAllocators) {
+    if (Contains(frame.module, allocator.in_module) ||
+        (Contains(frame.function, allocator.in_function) &&
+         Contains(ShortName(frame.function), allocator.in_function))) {
+      return allocator.name;
+    }
+  }
+  return "";
+}
+
+// A library that is linked statically shows only by its entry point. Sets the owner if there is
+// one, and returns the number of frames inside it.
+std::size_t FindStaticLibrary(Origin& origin) {
+  std::size_t inside = 0;
+  for (std::size_t i = 0; i < origin.stack.size(); ++i) {
+    const StackFrame& frame = origin.stack[i];
+    if (!frame.file.empty() || frame.module != origin.stack[0].module) break;
+    for (const Library& library : kNvidiaLibraries) {
+      if (!IsEntryPoint(frame, library.prefix)) continue;
+      origin.owner = library.name;
+      inside = i + 1;
+    }
+  }
+  return inside;
+}
+
+// "cuMemAllocAsync_ptsz" is what the user wrote as cuMemAllocAsync.
+std::string WithoutVariant(std::string_view call) {
+  return std::string(call.substr(0, call.find('_')));
+}
+
+}  // namespace
+
+bool IsUserFrame(const StackFrame& frame) {
+  const std::string_view module = BaseName(frame.module);
+  const bool in_other_module =
+      StartsWithAny(module, {"libc.so", "libc-2", "libpthread", "libstdc++", "libgcc_s", "libgomp",
+                             "ld-", "libffi", "libpython", "libtorch", "libc10", "_ctypes."}) ||
+      module == "python" || module.starts_with("python3") ||
+      Contains(frame.module, "/site-packages/") || Contains(frame.module, "/dist-packages/");
+  const bool in_other_header =
+      frame.file.starts_with("/usr/include/") || Contains(frame.file, "/include/c++/") ||
+      Contains(frame.file, "/include/cccl/") || Contains(frame.file, "/include/thrust/") ||
+      Contains(frame.file, "/include/cub/") || Contains(frame.file, "/include/crt/") ||
+      frame.file.ends_with(".cudafe1.stub.c");
+  return !in_other_module && !in_other_header && frame.function != "_start" &&
+         !IsRuntimeFrame(frame) && OwnerOf(frame).empty() &&
+         !StartsWithAny(
+             ShortName(frame.function),
+             {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::", "rmm::", "__device_stub_"});
+}
+
+Origin FindOrigin(std::string_view driver_call, std::vector<StackFrame> stack) {
+  Origin origin{.call = WithoutVariant(driver_call)};
+  std::size_t runtime_frames = 0;
+  for (std::size_t i = 0; i < stack.size(); ++i) {
+    if (IsRuntimeFrame(stack[i])) {
+      runtime_frames = i + 1;
+      const std::string name = ShortName(stack[i].function);
+      if (name.starts_with("cuda")) origin.call = WithoutVariant(name);
+    } else if (!stack[i].function.empty()) {
+      break;
+    }
+  }
+  stack.erase(stack.begin(), stack.begin() + static_cast<std::ptrdiff_t>(runtime_frames));
+  origin.stack = std::move(stack);
+
+  for (std::size_t i = FindStaticLibrary(origin); i < origin.stack.size(); ++i) {
+    if (IsUserFrame(origin.stack[i])) {
+      origin.user_frame = i;
+      break;
+    }
+    if (origin.owner.empty()) origin.owner = OwnerOf(origin.stack[i]);
+  }
+  return origin;
+}
+
+bool IsCachingAllocator(std::string_view owner) {
+  return std::any_of(kCachingAllocators.begin(), kCachingAllocators.end(),
+                     [&](const Allocator& allocator) { return allocator.name == owner; });
+}
+
+bool IsNvidiaLibrary(std::string_view owner) {
+  return std::any_of(kNvidiaLibraries.begin(), kNvidiaLibraries.end(),
+                     [&](const Library& library) { return library.name == owner; });
+}
+
+}  // namespace cumemshim

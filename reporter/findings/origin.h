@@ -1,0 +1,21 @@
+// Tells the user's code from CUDA's, the libraries' and the frameworks' in a stack.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "reporter/report.h"
+
+namespace cumemshim {
+
+// `driver_call` names the call when the stack does not show a runtime function for it.
+Origin FindOrigin(std::string_view driver_call, std::vector<StackFrame> stack);
+
+bool IsUserFrame(const StackFrame& frame);
+
+// Whether this Origin::owner keeps memory for reuse, and whether it is one of NVIDIA's libraries.
+bool IsCachingAllocator(std::string_view owner);
+bool IsNvidiaLibrary(std::string_view owner);
+
+}  // namespace cumemshim

@@ -1,0 +1,94 @@
+#include "reporter/findings/site_index.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "reporter/findings/origin.h"
+#include "reporter/findings/words.h"
+#include "reporter/symbols/names.h"
+
+namespace cumemshim {
+namespace {
+
+// Equal for sites that a reader could not tell apart.
+std::string IdentityOf(const Finding& finding) {
+  std::string identity = absl::StrCat(finding.kind, finding.device, finding.origin.call);
+  for (const StackFrame& frame : finding.origin.stack) {
+    absl::StrAppend(&identity, "\n", frame.module, "\n", frame.function, "\n", frame.file, "\n",
+                    frame.line != 0 ? frame.line : frame.offset);
+  }
+  return identity;
+}
+
+// Made of what survives a rebuild: no addresses, lines, folders or compiler suffixes.
+std::string StableId(const Finding& finding) {
+  std::string text =
+      absl::StrCat(finding.kind, " ", finding.origin.call, " ", finding.origin.owner);
+  for (const StackFrame& frame : finding.origin.stack) {
+    if (!IsUserFrame(frame)) continue;
+    const std::string name = ShortName(frame.function);
+    absl::StrAppend(&text, " ", name.substr(0, name.find('.')));
+  }
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a, since Abseil's hashes differ between runs.
+  for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+  return absl::StrFormat("%012x", hash >> 16);
+}
+
+auto SourceOrder(const Finding& finding) {
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> places;
+  places.reserve(finding.origin.stack.size());
+  for (const StackFrame& frame : finding.origin.stack) {
+    places.emplace_back(frame.line, frame.line != 0 ? 0 : frame.offset);
+  }
+  return std::pair(places, finding.device);
+}
+
+}  // namespace
+
+SiteIndex::SiteIndex(const Snapshot& snapshot, const LineSource& line_source) {
+  const Symbolizer symbolizer(snapshot, line_source);
+  std::map<std::string, std::size_t> by_identity;
+  for (const SiteSnapshot& site : snapshot.sites) {
+    Finding finding{.kind = WordFor(site.kind),
+                    .device = site.device,
+                    .origin = FindOrigin(site.call, symbolizer.Resolve(site.stack))};
+    const auto [entry, is_new] = by_identity.try_emplace(IdentityOf(finding), findings_.size());
+    if (is_new) findings_.push_back(std::move(finding));
+    finding_of_[site.id] = entry->second;
+  }
+  AssignIds();
+}
+
+void SiteIndex::AssignIds() {
+  std::map<std::string, std::vector<Finding*>> by_id;
+  for (Finding& finding : findings_) by_id[StableId(finding)].push_back(&finding);
+  // Several calls in one function are numbered in the order of their lines.
+  for (auto& [id, alike] : by_id) {
+    std::sort(alike.begin(), alike.end(),
+              [](const Finding* a, const Finding* b) { return SourceOrder(*a) < SourceOrder(*b); });
+    for (std::size_t i = 0; i < alike.size(); ++i) {
+      alike[i]->id = i == 0 ? id : absl::StrCat(id, "-", i + 1);
+    }
+  }
+}
+
+std::vector<Finding> SiteIndex::Merge(std::span<const SiteHolding> holdings) const {
+  std::map<std::size_t, Holding> totals;
+  for (const auto& [site, held] : holdings) {
+    if (held.bytes != 0 || held.count != 0) totals[finding_of_.at(site)] += held;
+  }
+  std::vector<Finding> merged;
+  for (const auto& [index, held] : totals) {
+    merged.push_back(findings_[index]);
+    merged.back().bytes = held.bytes;
+    merged.back().count = held.count;
+  }
+  std::sort(merged.begin(), merged.end(), [](const Finding& a, const Finding& b) {
+    return std::tie(b.bytes, b.count, a.id) < std::tie(a.bytes, a.count, b.id);
+  });
+  return merged;
+}
+
+}  // namespace cumemshim

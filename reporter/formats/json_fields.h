@@ -1,0 +1,144 @@
+// The JSON name of every field, once, for both the writer and the reader. `field(name, value)` must
+// be in a report; `field.Optional` may be missing, as every field that is added later has to be.
+#pragma once
+
+#include "reporter/report.h"
+
+namespace cumemshim {
+
+// The totals beside a breakdown are written for the reader's convenience, and derived on reading.
+struct Moment {
+  Breakdown& breakdown;
+};
+
+void Fields(auto& field, StackFrame& frame) {
+  field("function", frame.function);
+  field("file", frame.file);
+  field("line", frame.line);
+  field("module", frame.module);
+  field.Optional("offset", frame.offset);
+}
+
+void Fields(auto& field, Origin& origin) {
+  field.Optional("call", origin.call);
+  field.Optional("owner", origin.owner);
+  field.Optional("user_frame", origin.user_frame);
+  field("stack", origin.stack);
+}
+
+void Fields(auto& field, Finding& finding) {
+  field("id", finding.id);
+  field("kind", finding.kind);
+  field.Optional("device", finding.device);
+  field("bytes", finding.bytes);
+  field("count", finding.count);
+  field.Optional("abandoned_count", finding.abandoned_count);
+  field.Optional("reason", finding.reason);
+  Fields(field, finding.origin);
+}
+
+void Fields(auto& field, Breakdown& rows) {
+  field("in_use", rows.in_use);
+  field("framework_cache", rows.framework_cache);
+  field("pool_idle", rows.pool_idle);
+  field("shim_cache", rows.shim_cache);
+  field("rounding", rows.rounding);
+  field("context", rows.context);
+  field("code", rows.code);
+  field("local_memory", rows.local_memory);
+  field("objects", rows.objects);
+  field("unattributed", rows.unattributed);
+}
+
+void Fields(auto& field, Moment& moment) {
+  field("breakdown", moment.breakdown);
+  field.Derived("in_use", moment.breakdown.in_use);
+  field.Derived("reserved", moment.breakdown.Reserved());
+  field.Derived("committed", moment.breakdown.Committed());
+}
+
+void Fields(auto& field, Peaks& peaks) {
+  field("in_use", peaks.in_use);
+  field("reserved", peaks.reserved);
+  field("committed", peaks.committed);
+}
+
+void Fields(auto& field, DeviceReport& device) {
+  field("index", device.index);
+  field("uuid", device.uuid);
+  field("name", device.name);
+  field("integrated", device.integrated);
+  field.Optional("total", device.total);
+  field("budget", device.budget);
+  field("committed_source", device.committed_source);
+  field.Optional("before_teardown", device.before_teardown);
+  Moment now{device.now};
+  Moment at_peak{device.at_peak};
+  field("now", now);
+  field("at_peak", at_peak);
+  field("peak", device.peak);
+}
+
+void Fields(auto& field, Level& level) {
+  field("now", level.now);
+  field("peak", level.peak);
+}
+
+void Fields(auto& field, HostReport& host) {
+  field("pinned", host.pinned);
+  field("managed", host.managed);
+}
+
+void Fields(auto& field, AllocatorReport& allocator) {
+  field("allocator", allocator.allocator);
+  field("device", allocator.device);
+  field("reserved", allocator.reserved);
+  field("in_use", allocator.in_use);
+  field("releasable", allocator.releasable);
+  field("trapped", allocator.trapped);
+  field("largest_free", allocator.largest_free);
+  field("held_by", allocator.held_by);
+  field.Optional("release_threshold", allocator.release_threshold);
+  field.Optional("created_at", allocator.created_at);
+  field.Optional("threshold_set_at", allocator.threshold_set_at);
+}
+
+void Fields(auto& field, EventReport& event) {
+  field("type", event.type);
+  field("cause", event.cause);
+  field.Optional("device", event.device);
+  field("requested", event.requested);
+  field.Optional("committed", event.committed);
+  field.Optional("limit", event.limit);
+  field.Optional("seconds", event.seconds);
+  field.Optional("count", event.count);
+  Fields(field, event.origin);
+}
+
+void Fields(auto& field, EventCounts& counts) {
+  field("warnings", counts.warnings);
+  field("ooms", counts.ooms);
+  field("bad_frees", counts.bad_frees);
+}
+
+void Fields(auto& field, Report& report) {
+  field.Derived("schema", kReportSchema);
+  field("pid", report.pid);
+  field("command", report.command);
+  field.Optional("seconds", report.seconds);
+  field("complete", report.complete);
+  field.Optional("at_exit", report.at_exit);
+  field("verdict", report.verdict);
+  field.Optional("failed_gates", report.failed_gates);
+  field.Optional("blind_spots", report.blind_spots);
+  field("devices", report.devices);
+  field("host", report.host);
+  field("leaks", report.leaks);
+  field("retained", report.retained);
+  field.Optional("peak_holders", report.peak_holders);
+  field("fragmentation", report.fragmentation);
+  field("events", report.events);
+  field.Optional("event_counts", report.event_counts);
+}
+
+}  // namespace cumemshim

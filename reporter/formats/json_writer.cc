@@ -1,0 +1,50 @@
+#include <nlohmann/json.hpp>
+
+#include "reporter/formats/json.h"
+#include "reporter/formats/json_fields.h"
+
+namespace cumemshim {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+class Writer {
+ public:
+  void operator()(const char* name, auto& value) { object_[name] = Encode(value); }
+  void Optional(const char* name, auto& value) { (*this)(name, value); }
+  void Derived(const char* name, auto value) { (*this)(name, value); }
+
+  template <typename T>
+  static Json Encode(T& value) {
+    if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+      return value;
+    } else {
+      Writer writer;
+      Fields(writer, value);
+      return std::move(writer.object_);
+    }
+  }
+
+  template <typename T>
+  static Json Encode(std::optional<T>& value) {
+    return value ? Encode(*value) : Json();
+  }
+
+  template <typename T>
+  static Json Encode(std::vector<T>& values) {
+    Json array = Json::array();
+    for (T& value : values) array.push_back(Encode(value));
+    return array;
+  }
+
+ private:
+  Json object_ = Json::object();
+};
+
+}  // namespace
+
+std::string ToJson(Report report) {
+  return Writer::Encode(report).dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cumemshim {
+
+using Lines = std::vector<std::string>;
+
+// Escapes control characters and bytes that are not UTF-8, so that names from the user's program
+// can neither steer a terminal nor forge a line.
+std::string Printable(std::string_view text);
+
+// Makes each line printable, and gives it the "cumemshim: " prefix and a newline.
+std::string JoinLines(const Lines& lines);
+
+}  // namespace cumemshim

@@ -1,0 +1,29 @@
+// The pieces that the text report and the messages at run time are made of.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "reporter/formats/lines.h"
+#include "reporter/report.h"
+
+namespace cumemshim {
+
+// Lines that continue a finding start with this.
+inline constexpr const char* kIndent = "        ";
+
+// "1 block", "3 blocks".
+std::string Count(std::uint64_t count, const std::string& noun);
+// "Load app.cu:12", else "Load app+0x1a2b", else "app+0x1a2b".
+std::string DescribeFrame(const StackFrame& frame);
+// The user's own frame, or the best that there is in its place.
+std::string Place(const Origin& origin);
+// "cufftPlanMany < Spectrum::Run spectrum.cu:88 < main app.cu:12".
+std::string CallChain(const Origin& origin);
+
+// What happened, in one line.
+std::string Headline(const EventReport& event);
+// The headline and the call chain.
+Lines DescribeInText(const EventReport& event);
+
+}  // namespace cumemshim

@@ -1,0 +1,78 @@
+#include "reporter/formats/text.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+
+namespace cumemshim {
+namespace {
+
+constexpr std::size_t kLongestBriefCommand = 100;
+
+std::string Title(const Report& report, Detail detail) {
+  std::string command = report.command;
+  if (detail == Detail::kBrief && command.size() > kLongestBriefCommand) {
+    std::size_t end = kLongestBriefCommand;
+    while (end > 0 && (command[end] & 0xc0) == 0x80) --end;  // Not inside a character.
+    command = command.substr(0, end) + "...";
+  }
+  std::string title =
+      absl::StrFormat("%s  %s, pid %d, %.1f s", absl::AsciiStrToUpper(report.verdict), command,
+                      report.pid, report.seconds);
+  if (!report.at_exit) title += ", still running";
+  if (!report.failed_gates.empty()) title += ", gate: " + absl::StrJoin(report.failed_gates, ", ");
+  return title;
+}
+
+void AddHost(const char* name, const Level& level, bool at_exit, Lines& lines) {
+  if (level.peak == 0) return;
+  lines.push_back(absl::StrCat(name, " memory, beside this: peak ", FormatBytes(level.peak), ", ",
+                               at_exit ? "at exit " : "now ", FormatBytes(level.now)));
+}
+
+}  // namespace
+
+std::string ResultLine(const std::string& verdict, const std::vector<const Report*>& reports) {
+  std::size_t leaks = 0;
+  Bytes leaked = 0;
+  Bytes retained = 0;
+  Bytes peak = 0;
+  EventCounts events;
+  for (const Report* report : reports) {
+    if (report->at_exit) {
+      leaks += report->leaks.size();
+      leaked += TotalBytes(report->leaks);
+    }
+    retained += TotalBytes(report->retained);
+    for (const DeviceReport& device : report->devices) peak = std::max(peak, device.peak.committed);
+    events.warnings += report->event_counts.warnings;
+    events.ooms += report->event_counts.ooms;
+    events.bad_frees += report->event_counts.bad_frees;
+  }
+  return absl::StrFormat(
+      "result=%s leaks=%d leaked_bytes=%d peak_committed=%d retained_bytes=%d warnings=%d ooms=%d "
+      "bad_frees=%d",
+      verdict, leaks, leaked, peak, retained, events.warnings, events.ooms, events.bad_frees);
+}
+
+std::string ToText(const Report& report, Detail detail) {
+  Lines lines = {Title(report, detail)};
+  AddFindings(report, detail, lines);
+  AddNotes(report, detail, lines);
+  bool any_used = false;
+  for (const DeviceReport& device : report.devices) {
+    if (device.peak.committed == 0) continue;
+    AddTable(device, report.at_exit, lines);
+    any_used = true;
+  }
+  if (!any_used && !report.devices.empty()) lines.emplace_back("no GPU memory was seen in use");
+  AddHost("pinned host", report.host.pinned, report.at_exit, lines);
+  AddHost("managed", report.host.managed, report.at_exit, lines);
+  lines.push_back(ResultLine(report.verdict, {&report}));
+  return JoinLines(lines);
+}
+
+}  // namespace cumemshim

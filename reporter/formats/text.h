@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "reporter/formats/lines.h"
+#include "reporter/report.h"
+
+namespace cumemshim {
+
+// Brief is for stderr: the largest few of each finding. Full has them all, with whole stacks.
+enum class Detail { kBrief, kFull };
+
+// The verdict, the findings, the table and the line to grep.
+std::string ToText(const Report& report, Detail detail);
+
+// The parts, for the files that write them.
+void AddFindings(const Report& report, Detail detail, Lines& lines);
+void AddNotes(const Report& report, Detail detail, Lines& lines);
+void AddTable(const DeviceReport& device, bool at_exit, Lines& lines);
+
+// "result=fail leaks=1 leaked_bytes=..." for one process, or for several together.
+std::string ResultLine(const std::string& verdict, const std::vector<const Report*>& reports);
+
+}  // namespace cumemshim

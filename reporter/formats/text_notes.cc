@@ -1,0 +1,105 @@
+// What is worth knowing but not wrong: idle memory, what is kept by design, weaker figures.
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
+
+namespace cumemshim {
+namespace {
+
+// Less than this is what any allocator needs to work, and earns no line in the brief report.
+constexpr Bytes kNotableIdle = 32 * kMiB;
+constexpr std::size_t kBriefAllocators = 3;
+
+Bytes Idle(const AllocatorReport& allocator) { return allocator.releasable + allocator.trapped; }
+
+std::string IdleSplit(const AllocatorReport& allocator) {
+  if (allocator.trapped == 0) return "all releasable";
+  if (allocator.releasable == 0) return "all trapped";
+  return absl::StrCat(FormatBytes(allocator.releasable), " releasable and ",
+                      FormatBytes(allocator.trapped), " trapped");
+}
+
+void AddAllocator(const Report& report, const AllocatorReport& allocator, Lines& lines) {
+  std::string line = absl::StrCat("note  ", FormatBytes(Idle(allocator)), " idle in ");
+  absl::StrAppend(&line, allocator.created_at ? "" : "the ", allocator.allocator);
+  if (report.devices.size() > 1) absl::StrAppend(&line, " of GPU ", allocator.device);
+  absl::StrAppend(&line, ", ", IdleSplit(allocator));
+  if (allocator.releasable != 0 && allocator.release_threshold != 0 && allocator.threshold_set_at) {
+    absl::StrAppend(&line, "; its threshold was raised at ", Place(*allocator.threshold_set_at));
+  }
+  lines.push_back(line);
+  if (allocator.trapped != 0 && !allocator.held_by.empty()) {
+    const Finding& holder = allocator.held_by[0];
+    lines.push_back(absl::StrCat(kIndent, "held in place by ", FormatBytes(holder.bytes), " in ",
+                                 Count(holder.count, "block"), " from ", Place(holder.origin),
+                                 allocator.held_by.size() > 1 ? ", and others" : ""));
+  }
+}
+
+void AddAllocators(const Report& report, Detail detail, Lines& lines) {
+  std::vector<const AllocatorReport*> notable;
+  for (const AllocatorReport& allocator : report.fragmentation) {
+    if (Idle(allocator) >= (detail == Detail::kFull ? 1 : kNotableIdle)) {
+      notable.push_back(&allocator);
+    }
+  }
+  std::stable_sort(notable.begin(), notable.end(),
+                   [](const auto* a, const auto* b) { return Idle(*a) > Idle(*b); });
+  if (detail == Detail::kBrief) notable.resize(std::min(notable.size(), kBriefAllocators));
+  for (const AllocatorReport* allocator : notable) AddAllocator(report, *allocator, lines);
+}
+
+void AddRetained(const Report& report, Lines& lines) {
+  std::map<std::string, Bytes> by_owner;
+  for (const Finding& kept : report.retained) {
+    if (kept.bytes == 0) continue;
+    by_owner[kept.reason == "cache" ? "taken from CUDA by " + kept.origin.owner
+                                    : "of one-time state in " + kept.origin.owner] += kept.bytes;
+  }
+  std::vector<std::string> parts;
+  parts.reserve(by_owner.size());
+  for (const auto& [owner, bytes] : by_owner) parts.push_back(FormatBytes(bytes) + " " + owner);
+  if (!parts.empty()) lines.push_back("note  kept by design: " + absl::StrJoin(parts, ", "));
+}
+
+void AddMissingLines(const Report& report, Lines& lines) {
+  if (report.leaks.empty()) return;
+  const Origin& origin = report.leaks[0].origin;
+  if (origin.stack.empty()) {
+    lines.emplace_back(
+        "note  without stacks (CUMEMSHIM_STACKS), leaks cannot be told from a library's cache");
+  } else if (origin.user_frame.value_or(SIZE_MAX) < origin.stack.size() &&
+             origin.stack[*origin.user_frame].file.empty()) {
+    lines.emplace_back(
+        "note  for file and line, build with -g and have the cumemshim command or addr2line "
+        "installed");
+  }
+}
+
+void AddSource(const DeviceReport& device, Lines& lines) {
+  if (device.committed_source == "kernel" || device.peak.committed == 0) return;
+  lines.push_back(absl::StrCat(
+      "note  GPU ", device.index, ": the kernel driver's requests could not be read, so ",
+      device.committed_source == "nvml"
+          ? "committed is NVML's at the last allocation or free and reserved is an estimate"
+          : "reserved and committed are estimates that leave out the context and code"));
+  if (device.budget) {
+    lines.push_back(absl::StrCat(
+        kIndent, "the budget was checked against predicted sizes, and may have been exceeded"));
+  }
+}
+
+}  // namespace
+
+void AddNotes(const Report& report, Detail detail, Lines& lines) {
+  AddAllocators(report, detail, lines);
+  AddRetained(report, lines);
+  AddMissingLines(report, lines);
+  for (const DeviceReport& device : report.devices) AddSource(device, lines);
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,62 @@
+#include "reporter/symbols/names.h"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+namespace cumemshim {
+namespace {
+
+// The length of the operator's name at the start of `text`, whose brackets do not pair up.
+std::size_t OperatorLength(std::string_view text) {
+  constexpr std::string_view kWord = "operator";
+  if (!text.starts_with(kWord)) return 0;
+  const std::string_view rest = text.substr(kWord.size());
+  if (rest.starts_with("()") || rest.starts_with("[]")) return kWord.size() + 2;
+  const std::size_t end =
+      rest.starts_with(' ') ? rest.find_first_of("(<") : rest.find_first_not_of("<>=+-*/%&|^~!,");
+  return kWord.size() + std::min(end, rest.size());
+}
+
+}  // namespace
+
+std::string Demangle(const std::string& symbol) {
+  if (!symbol.starts_with("_Z")) return symbol;
+  const std::unique_ptr<char, decltype(&std::free)> name(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), &std::free);
+  return name ? name.get() : symbol;
+}
+
+std::string ShortName(std::string_view function) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  std::string name;
+  int depth = 0;
+  for (std::string_view rest = function; !rest.empty();) {
+    std::size_t step = 1;
+    const char letter = rest[0];
+    if (rest.starts_with(kAnonymous)) {
+      step = kAnonymous.size();
+    } else if (const std::size_t length = OperatorLength(rest); length != 0) {
+      step = length;
+      if (depth == 0) name += rest.substr(0, length);
+    } else if (letter == '<' || letter == '(' || letter == '[') {
+      ++depth;
+    } else if (letter == '>' || letter == ')' || letter == ']') {
+      depth = std::max(depth - 1, 0);
+    } else if (depth == 0 && letter == ' ') {
+      if (rest.starts_with(" const")) {
+        step = 6;
+      } else if (rest.size() > 1 && std::string_view("[<&").find(rest[1]) == std::string::npos) {
+        name.clear();  // What came before was the return type.
+      }
+    } else if (depth == 0 && letter != '&') {
+      name += letter;
+    }
+    rest.remove_prefix(step);
+  }
+  return name.empty() ? std::string(function) : name;
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,65 @@
+#include "reporter/symbols/symbolizer.h"
+
+#include <algorithm>
+#include <set>
+
+#include "reporter/symbols/elf_file.h"
+#include "reporter/symbols/names.h"
+
+namespace cumemshim {
+
+Symbolizer::Symbolizer(const Snapshot& snapshot, const LineSource& line_source) {
+  std::map<std::size_t, std::set<std::uint64_t>> offsets;
+  for (const SiteSnapshot& site : snapshot.sites) {
+    for (const RawFrame& frame : site.stack) {
+      if (frame.text.empty()) offsets[frame.module].insert(frame.offset);
+    }
+  }
+  for (const auto& [module, wanted] : offsets) {
+    ResolveModule(module, snapshot.modules.at(module), {wanted.begin(), wanted.end()}, line_source);
+  }
+}
+
+void Symbolizer::ResolveModule(std::size_t index, const ModuleInfo& module,
+                               const std::vector<std::uint64_t>& offsets,
+                               const LineSource& line_source) {
+  // A return address may already belong to the next line, or the next function.
+  std::vector<std::uint64_t> calls(offsets.size());
+  std::transform(offsets.begin(), offsets.end(), calls.begin(),
+                 [](std::uint64_t offset) { return SaturatingSub(offset, 1); });
+
+  std::vector<std::string> symbols(calls.size());
+  SourceLines lines;
+  // A file that was rebuilt since it was loaded would give wrong names, which is worse than none.
+  if (const ElfFile file(module.path); file.BuildId() == module.build_id) {
+    symbols = file.FunctionsAt(calls);
+    if (file.MayHaveLines()) lines = line_source(module.path, calls);
+  }
+
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    std::vector<SourceLine> inlined = lines[calls[i]];
+    // With no line, a helper's function is only the nearest symbol, perhaps a wrong one.
+    if (inlined.empty() || inlined.front().line == 0) inlined = {SourceLine{}};
+    // Debug information leaves the scope and parameters out of a static function's name.
+    if (!symbols[i].empty()) inlined.back().function = symbols[i];
+    std::vector<StackFrame>& frames = frames_[{index, offsets[i]}];
+    for (const SourceLine& call : inlined) {
+      frames.push_back({Demangle(call.function), call.file, call.line, module.path, offsets[i]});
+    }
+  }
+}
+
+std::vector<StackFrame> Symbolizer::Resolve(std::span<const RawFrame> stack) const {
+  std::vector<StackFrame> resolved;
+  for (const RawFrame& frame : stack) {
+    if (frame.text.empty()) {
+      const std::vector<StackFrame>& frames = frames_.at({frame.module, frame.offset});
+      resolved.insert(resolved.end(), frames.begin(), frames.end());
+    } else {
+      resolved.push_back({.function = frame.text});
+    }
+  }
+  return resolved;
+}
+
+}  // namespace cumemshim
