@@ -1,0 +1,56 @@
+/* The C API of cumemshim. There is nothing to link (but -ldl before glibc 2.34): each call looks
+ * for the preloaded library, and without it returns -1 with errno set to ENOSYS. */
+#ifndef CUMEMSHIM_H
+#define CUMEMSHIM_H
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* One GPU's figures in bytes. New fields are only ever added at the end. */
+struct cumemshim_usage {
+  uint64_t in_use;
+  uint64_t reserved;
+  uint64_t committed;
+  uint64_t peak_in_use;
+  uint64_t peak_reserved;
+  uint64_t peak_committed;
+  uint64_t budget; /* 0 when there is none. */
+};
+
+#ifndef CUMEMSHIM_BUILDING_LIBRARY
+
+static inline int cumemshim_find_(const char* name, void* function) {
+  /* A null handle is RTLD_DEFAULT, a name that needs _GNU_SOURCE. */
+  void* symbol = dlsym(NULL, name);
+  if (!symbol) errno = ENOSYS;
+  memcpy(function, &symbol, sizeof symbol);
+  return symbol != NULL;
+}
+
+/* Writes a report of this moment. The extension picks the format, and %p, %r and %h are replaced,
+ * as in CUMEMSHIM_REPORT; a null path prints to stderr. Returns 0, or -1 with errno set. */
+static inline int cumemshim_write_report(const char* path) {
+  int (*function)(const char*);
+  return cumemshim_find_("cumemshim_write_report", &function) ? function(path) : -1;
+}
+
+/* Fills in `usage` for the GPU with this CUDA ordinal; pass sizeof *usage as `size`. Returns 0, or
+ * -1 with errno set: ENODEV if CUDA has not started or has no such GPU. */
+static inline int cumemshim_get_usage(int device, struct cumemshim_usage* usage, size_t size) {
+  int (*function)(int, struct cumemshim_usage*, size_t);
+  return cumemshim_find_("cumemshim_get_usage", &function) ? function(device, usage, size) : -1;
+}
+
+#endif /* CUMEMSHIM_BUILDING_LIBRARY */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* CUMEMSHIM_H */

@@ -1,0 +1,49 @@
+# The parts that touch neither the loader nor the host's heap, so that tests can link them.
+add_library(cumemshim_decoders STATIC
+  driver/array_size.cc
+  kernel/rm_objects.cc
+  kernel/rm_request.cc)
+target_link_libraries(cumemshim_decoders PUBLIC cumemshim_pool cuda_headers)
+
+add_library(cumemshim SHARED
+  driver/contexts.cc
+  driver/fallback.cc
+  driver/loader.cc
+  driver/nvml.cc
+  driver/queries.cc
+  hooks/allocation.cc
+  hooks/array_hooks.cc
+  hooks/block_hooks.cc
+  hooks/context_hooks.cc
+  hooks/dlsym_entry.S
+  hooks/exports.cc
+  hooks/hook_table.cc
+  hooks/intercept.cc
+  hooks/ioctl_hook.cc
+  hooks/lookup.cc
+  hooks/pool_hooks.cc
+  hooks/unwrapped.cc
+  hooks/virtual_hooks.cc
+  kernel/call_marker.cc
+  kernel/kernel_monitor.cc
+  process/c_api.cc
+  process/guard.cc
+  process/heap.cc
+  process/hidden_child.cc
+  process/lifecycle.cc
+  process/log.cc
+  process/quiet_io.cc
+  process/report_paths.cc
+  process/reports.cc
+  process/shim.cc
+  stacks/line_helper.cc
+  stacks/module_map.cc
+  stacks/stack_capture.cc)
+target_link_libraries(cumemshim PRIVATE cumemshim_decoders cumemshim_reporter mimalloc
+                      spdlog_headers ${CMAKE_DL_LIBS})
+# libgcc stays shared: with a private unwinder, a host's exception or thread cancellation that
+# passes through a hook would abort the process.
+target_link_options(cumemshim PRIVATE -static-libstdc++
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+  "LINKER:--gc-sections,--as-needed,-Bsymbolic-functions,-z,defs,-z,now,-z,nodelete")
+set_target_properties(cumemshim PROPERTIES LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

@@ -1,0 +1,53 @@
+#include "shim/driver/array_size.h"
+
+#include <algorithm>
+
+namespace cumemshim {
+namespace {
+
+Bytes BitsPerElement(CUarray_format format, Bytes channels) {
+  switch (format) {
+    case CU_AD_FORMAT_UNSIGNED_INT8:
+    case CU_AD_FORMAT_SIGNED_INT8:
+    case CU_AD_FORMAT_UNORM_INT8X1 ... CU_AD_FORMAT_UNORM_INT8X4:
+    case CU_AD_FORMAT_SNORM_INT8X1 ... CU_AD_FORMAT_SNORM_INT8X4:
+      return 8 * channels;
+    case CU_AD_FORMAT_UNSIGNED_INT16:
+    case CU_AD_FORMAT_SIGNED_INT16:
+    case CU_AD_FORMAT_HALF:
+    case CU_AD_FORMAT_UNORM_INT16X1 ... CU_AD_FORMAT_UNORM_INT16X4:
+    case CU_AD_FORMAT_SNORM_INT16X1 ... CU_AD_FORMAT_SNORM_INT16X4:
+      return 16 * channels;
+    case CU_AD_FORMAT_UNSIGNED_INT32:
+    case CU_AD_FORMAT_SIGNED_INT32:
+    case CU_AD_FORMAT_FLOAT:
+      return 32 * channels;
+    case CU_AD_FORMAT_BC1_UNORM:
+    case CU_AD_FORMAT_BC1_UNORM_SRGB:
+    case CU_AD_FORMAT_BC4_UNORM:
+    case CU_AD_FORMAT_BC4_SNORM:
+      return 4;
+    default:
+      return 8;  // Exact for the other compressed formats.
+  }
+}
+
+}  // namespace
+
+Bytes ArraySize(const CUDA_ARRAY3D_DESCRIPTOR& shape, unsigned levels) {
+  if ((shape.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING)) != 0) return 0;
+  const bool depth_is_layers = (shape.Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP)) != 0;
+  const Bytes longest = std::max({shape.Width, shape.Height, depth_is_layers ? 0 : shape.Depth});
+  Bytes elements = 0;
+  // The driver clamps the count to between one level and as many as end in a single element.
+  for (unsigned level = 0; level < std::clamp(levels, 1U, 64U) && longest >> level != 0; ++level) {
+    const auto at_level = [&](Bytes extent) { return std::max<Bytes>(extent >> level, 1); };
+    const Bytes depth = depth_is_layers ? shape.Depth : at_level(shape.Depth);
+    elements = SaturatingAdd(
+        elements,
+        SaturatingMul(SaturatingMul(at_level(shape.Width), at_level(shape.Height)), depth));
+  }
+  return SaturatingMul(elements, BitsPerElement(shape.Format, shape.NumChannels)) / 8;
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,65 @@
+#include "shim/driver/loader.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <atomic>
+#include <cstring>
+#include <initializer_list>
+
+namespace cumemshim {
+namespace {
+
+constinit std::atomic<DlsymFunction> real_dlsym = nullptr;
+constinit std::atomic<void*> driver = nullptr;
+
+// Asking dlopen would search the library path, in every process that exits.
+bool DriverMayBeLoaded() {
+  const auto is_driver = [](dl_phdr_info* module, std::size_t /*size*/, void* /*unused*/) {
+    return std::strstr(module->dlpi_name, "libcuda.so") != nullptr ? 1 : 0;
+  };
+  return dl_iterate_phdr(is_driver, nullptr) != 0;
+}
+
+}  // namespace
+
+DlsymFunction RealDlsym() {
+  DlsymFunction function = real_dlsym.load(std::memory_order_relaxed);
+  // Its version since it moved into libc, then the first ones on AArch64 and on x86-64.
+  for (const char* version : {"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"}) {
+    if (function != nullptr) break;
+    real_dlsym = function = reinterpret_cast<DlsymFunction>(dlvsym(RTLD_NEXT, "dlsym", version));
+  }
+  return function;
+}
+
+void* Find(void* handle, const char* name) {
+  // glibc takes the scope from the return address, so this must not become a tail call.
+  void* volatile const found = RealDlsym()(handle, name);
+  return found;
+}
+
+void* FindQuietly(void* handle, const char* name) {
+  void* const found = Find(handle, name);
+  if (found == nullptr) dlerror();
+  return found;
+}
+
+bool IsOurs(const void* address) {
+  Dl_info theirs{};
+  Dl_info ours{};
+  return dladdr(address, &theirs) != 0 && dladdr(&driver, &ours) != 0 &&
+         theirs.dli_fbase == ours.dli_fbase;
+}
+
+void* OpenDriver(Load load) {
+  if (driver == nullptr && (load == Load::kIfNeeded || DriverMayBeLoaded())) {
+    void* const opened =
+        dlopen("libcuda.so.1", RTLD_LAZY | (load == Load::kNever ? RTLD_NOLOAD : 0));
+    if (opened != nullptr) driver = opened;
+    dlerror();
+  }
+  return driver;
+}
+
+}  // namespace cumemshim

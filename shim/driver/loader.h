@@ -1,0 +1,19 @@
+// Reaches the dynamic loader and the driver without passing through our own dlsym.
+#pragma once
+
+namespace cumemshim {
+
+using DlsymFunction = void* (*)(void*, const char*);
+
+DlsymFunction RealDlsym();
+// dlsym, with RTLD_NEXT meaning whatever follows this library.
+void* Find(void* handle, const char* name);
+// The same, but a failure leaves nothing behind for the host's next dlerror.
+void* FindQuietly(void* handle, const char* name);
+bool IsOurs(const void* address);
+
+enum class Load { kNever, kIfNeeded };
+// The handle is never closed, so the driver's functions stay valid.
+void* OpenDriver(Load load);
+
+}  // namespace cumemshim

@@ -1,0 +1,73 @@
+#include "shim/driver/nvml.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <vector>
+
+#include "shim/driver/loader.h"
+#include "shim/process/guard.h"
+
+namespace cumemshim {
+namespace {
+
+// The little of nvml.h that we use; the header is not part of every toolkit.
+constexpr int kSuccess = 0;
+constexpr unsigned long long kNotAvailable = ~0ULL;
+struct ProcessInfo {
+  unsigned pid;
+  unsigned long long used;
+  unsigned gpu_instance;
+  unsigned compute_instance;
+};
+
+struct Nvml {
+  int (*device_by_uuid)(const char*, void**) = nullptr;
+  int (*processes)(void*, unsigned*, ProcessInfo*) = nullptr;
+};
+
+constexpr unsigned kMostProcesses = 1024;
+constinit std::atomic<const Nvml*> loaded = nullptr;
+
+Nvml LoadNvml() {
+  void* const library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
+  dlerror();
+  if (library == nullptr) return {};
+  const auto init = reinterpret_cast<int (*)()>(FindQuietly(library, "nvmlInit_v2"));
+  void* const device_by_uuid = FindQuietly(library, "nvmlDeviceGetHandleByUUID");
+  void* processes = FindQuietly(library, "nvmlDeviceGetComputeRunningProcesses_v3");
+  if (processes == nullptr) {
+    processes = FindQuietly(library, "nvmlDeviceGetComputeRunningProcesses_v2");
+  }
+  if (init == nullptr || device_by_uuid == nullptr || init() != kSuccess) return {};
+  return {reinterpret_cast<decltype(Nvml::device_by_uuid)>(device_by_uuid),
+          reinterpret_cast<decltype(Nvml::processes)>(processes)};
+}
+
+}  // namespace
+
+std::optional<Bytes> NvmlProcessMemory(const std::string& uuid) {
+  const NoCancellation no_cancellation;
+  // Loading twice in a race is harmless, unlike holding a lock while the loader takes its own.
+  if (loaded == nullptr) loaded = new Nvml(LoadNvml());
+  const Nvml& nvml = *loaded;
+  void* device = nullptr;
+  if (nvml.processes == nullptr || nvml.device_by_uuid(uuid.c_str(), &device) != kSuccess) {
+    return std::nullopt;
+  }
+  unsigned count = kMostProcesses;
+  std::vector<ProcessInfo> processes(count);
+  if (nvml.processes(device, &count, processes.data()) != kSuccess) return std::nullopt;
+  processes.resize(count);
+  for (const ProcessInfo& process : processes) {
+    // Inside a container, drivers 535 to 560 give the right pid with a size of 0.
+    if (process.pid == static_cast<unsigned>(getpid()) && process.used != 0 &&
+        process.used != kNotAvailable) {
+      return process.used;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "pool/ledger/ledger.h"
+#include "shim/kernel/gpu_identity.h"
+
+namespace cumemshim {
+
+inline Handle HandleOf(const void* object) {
+  return Handle{reinterpret_cast<std::uintptr_t>(object)};
+}
+inline Address AddressOf(const void* pointer) {
+  return Address{reinterpret_cast<std::uintptr_t>(pointer)};
+}
+
+struct GpuDescription {
+  DeviceInfo info;
+  GpuIdentity kernel;
+};
+
+// A driver function that an old driver may lack.
+template <typename Signature>
+struct DriverFunction {
+  Signature* function = nullptr;
+
+  template <typename... Arguments>
+  bool operator()(Arguments... arguments) const {
+    return function != nullptr && function(arguments...) == CUDA_SUCCESS;
+  }
+};
+
+// All that the shim asks of the driver on its own account. None of it waits for the GPU, creates a
+// context or disturbs a graph capture.
+class DriverQueries {
+ public:
+  static DriverQueries Resolve();
+
+  std::vector<GpuDescription> DescribeGpus() const;
+  CUcontext CurrentContext() const;
+  // These two give -1 where there is no context.
+  int CurrentDevice() const;
+  int DeviceOf(CUstream stream) const;
+  bool IsCapturing(CUstream stream) const;
+  bool PrimaryContextIsActive(int device) const;
+  CUmemoryPool CurrentPool(int device) const;
+  std::optional<Bytes> PoolReserved(Handle pool) const;
+  // Of the current context's device.
+  std::optional<Bytes> FreeMemory() const;
+
+ private:
+  GpuDescription DescribeGpu(int device) const;
+
+  DriverFunction<CUresult(int*)> device_count_;
+  DriverFunction<CUresult(char*, int, CUdevice)> device_name_;
+  DriverFunction<CUresult(CUuuid*, CUdevice)> device_uuid_;
+  DriverFunction<CUresult(size_t*, CUdevice)> device_total_;
+  DriverFunction<CUresult(int*, CUdevice_attribute, CUdevice)> device_attribute_;
+  DriverFunction<CUresult(CUmemoryPool*, CUdevice)> device_pool_;
+  DriverFunction<CUresult(CUdevice, unsigned*, int*)> primary_state_;
+  DriverFunction<CUresult(CUcontext*)> current_context_;
+  DriverFunction<CUresult(CUdevice*)> current_device_;
+  DriverFunction<CUresult(CUcontext)> push_context_;
+  DriverFunction<CUresult(CUcontext*)> pop_context_;
+  DriverFunction<CUresult(CUstream, CUcontext*)> stream_context_;
+  DriverFunction<CUresult(CUstream, CUstreamCaptureStatus*)> stream_capturing_;
+  DriverFunction<CUresult(CUstreamCaptureMode*)> exchange_capture_mode_;
+  DriverFunction<CUresult(CUmemoryPool, CUmemPool_attribute, void*)> pool_attribute_;
+  DriverFunction<CUresult(size_t*, size_t*)> memory_info_;
+};
+
+// Whether somebody has called cuInit.
+bool DriverHasStarted();
+
+}  // namespace cumemshim

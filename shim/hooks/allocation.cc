@@ -1,0 +1,60 @@
+#include "shim/hooks/allocation.h"
+
+namespace cumemshim {
+namespace {
+
+class DriverUpstream final : public Upstream {
+ public:
+  DriverUpstream(Interception& interception, ReadAllocation read)
+      : interception_(interception), read_(read) {}
+
+  std::optional<Allocation> Allocate() override {
+    return interception_.Forward() ? std::optional(read_()) : std::nullopt;
+  }
+
+  void Judged(int device, Bytes growth, const Admission& admission) override {
+    NoteAdmission(interception_.marker, device, growth, admission);
+    if (admission.refused) interception_.Fail(CUDA_ERROR_OUT_OF_MEMORY);
+  }
+
+ private:
+  Interception& interception_;
+  ReadAllocation read_;
+};
+
+}  // namespace
+
+void AllocateThroughPool(Interception& interception, int device, Block block, ReadAllocation read) {
+  Shim& shim = interception.shim();
+  // With no context, or no such GPU, the driver has an error to give.
+  if (!shim.ledger().HasDevice(device)) return;
+  block.device = static_cast<std::int8_t>(device);
+  block.site = interception.Site(block.kind, device);
+  interception.requested = block.size;
+  interception.marker.device = device;
+  if (IsOnGpu(block.kind)) {
+    interception.marker.purpose = PurposeOf(block.kind);
+    interception.marker.pool = block.pool;
+    interception.marker.may_refuse = true;
+  }
+  DriverUpstream upstream(interception, read);
+  // Pools shrink at any synchronisation, so an estimate is stale until it is refreshed.
+  shim.fallback().Refresh(device);
+  shim.pool().Allocate(block, upstream);
+  shim.fallback().Refresh(device);
+}
+
+CUresult AllocateInContext(const Call& call, Kind kind, Bytes size, ReadAllocation read) {
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    const DriverQueries& driver = interception.shim().driver();
+    const Block block{.size = size, .context = HandleOf(driver.CurrentContext()), .kind = kind};
+    AllocateThroughPool(interception, driver.CurrentDevice(), block, read);
+  });
+}
+
+bool ForwardFree(Interception& interception) {
+  // A destructor that runs after the driver has shut down has still done its part.
+  return interception.Forward() || interception.result() == CUDA_ERROR_DEINITIALIZED;
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,60 @@
+// What the hooks in hooks.inc do, by family.
+#pragma once
+
+#include <cuda.h>
+
+#include "shim/hooks/intercept.h"
+
+namespace cumemshim {
+
+// A _ptsz function takes the null stream to be the thread's own.
+inline CUstream PerThread(CUstream stream) {
+  return stream != nullptr ? stream : CU_STREAM_PER_THREAD;
+}
+
+// lookup.cc
+CUresult GetProcAddress(const Call& call, const char* name, void** function);
+
+// context_hooks.cc
+CUresult Init(const Call& call);
+CUresult PrimaryRetain(const Call& call, CUdevice device);
+CUresult PrimaryMayEnd(const Call& call, CUdevice device);
+CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device);
+CUresult ContextDestroy(const Call& call, CUcontext context);
+
+// block_hooks.cc
+CUresult Allocate(const Call& call, Kind kind, CUdeviceptr* out, size_t size);
+CUresult AllocatePitched(const Call& call, CUdeviceptr* out, size_t* pitch, size_t width,
+                         size_t height);
+CUresult AllocateHost(const Call& call, void** out, size_t size);
+CUresult RegisterHost(const Call& call, void* pointer, size_t size);
+CUresult Free(const Call& call, Address address);
+
+// pool_hooks.cc
+CUresult AllocateAsync(const Call& call, CUdeviceptr* out, size_t size, CUmemoryPool pool,
+                       CUstream stream);
+CUresult PoolCreate(const Call& call, CUmemoryPool* out, const CUmemPoolProps* properties);
+CUresult PoolDestroy(const Call& call, CUmemoryPool pool);
+CUresult PoolSetAttribute(const Call& call, CUmemoryPool pool, CUmemPool_attribute attribute,
+                          const void* value);
+CUresult PoolTrim(const Call& call, CUmemoryPool pool);
+CUresult PoolOfDevice(const Call& call, CUmemoryPool* out, CUdevice device);
+CUresult PoolOfLocation(const Call& call, CUmemoryPool* out, const CUmemLocation* where,
+                        CUmemAllocationType type);
+
+// array_hooks.cc
+CUresult CreateArray(const Call& call, CUarray* out, const CUDA_ARRAY_DESCRIPTOR* shape);
+CUresult CreateArray3D(const Call& call, CUarray* out, const CUDA_ARRAY3D_DESCRIPTOR* shape);
+CUresult CreateMipmaps(const Call& call, CUmipmappedArray* out,
+                       const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels);
+
+// virtual_hooks.cc
+CUresult VirtualCreate(const Call& call, CUmemGenericAllocationHandle* out, size_t size,
+                       const CUmemAllocationProp* properties);
+CUresult VirtualRelease(const Call& call, CUmemGenericAllocationHandle handle);
+CUresult VirtualRetain(const Call& call, CUmemGenericAllocationHandle* out, void* inside);
+CUresult VirtualMap(const Call& call, CUdeviceptr at, size_t size,
+                    CUmemGenericAllocationHandle handle);
+CUresult VirtualUnmap(const Call& call, CUdeviceptr at, size_t size);
+
+}  // namespace cumemshim

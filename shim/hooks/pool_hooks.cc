@@ -1,0 +1,110 @@
+// Stream-ordered allocation, and the pools behind it.
+#include "shim/hooks/allocation.h"
+#include "shim/hooks/handlers.h"
+
+namespace cumemshim {
+namespace {
+
+// The driver's own pools appear without being created, the first time that one is asked for.
+PoolId DefaultPool(Shim& shim, CUmemoryPool pool, int device) {
+  PoolTable& pools = shim.ledger().pools();
+  const PoolId known = pools.Find(HandleOf(pool));
+  if (known != PoolId::kNone || pool == nullptr) return known;
+  return pools.Add({.handle = HandleOf(pool), .device = device, .is_default = true});
+}
+
+PoolState PoolAt(Shim& shim, CUmemoryPool pool, const CUmemLocation& where,
+                 CUmemAllocationType type) {
+  const bool on_gpu =
+      where.type == CU_MEM_LOCATION_TYPE_DEVICE && shim.ledger().HasDevice(where.id);
+  const bool managed = type != CU_MEM_ALLOCATION_TYPE_PINNED;
+  return {.handle = HandleOf(pool),
+          .device = on_gpu ? where.id : 0,
+          .kind = managed  ? Kind::kManaged
+                  : on_gpu ? Kind::kAsync
+                           : Kind::kPinned};
+}
+
+}  // namespace
+
+CUresult AllocateAsync(const Call& call, CUdeviceptr* out, size_t size, CUmemoryPool pool,
+                       CUstream stream) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    Shim& shim = interception.shim();
+    // In a capture the call only adds a node to a graph.
+    if (shim.driver().IsCapturing(stream)) return;
+    const PoolTable& pools = shim.ledger().pools();
+    Block block{.size = size, .pool = pools.Find(HandleOf(pool)), .kind = Kind::kAsync};
+    int device = 0;
+    if (block.pool != PoolId::kNone) {
+      device = pools.DeviceOf(block.pool);
+      block.kind = pools.KindOf(block.pool);
+    } else {
+      if (shim.ledger().device_count() > 1) device = shim.driver().DeviceOf(stream);
+      if (pool == nullptr)
+        block.pool = DefaultPool(shim, shim.driver().CurrentPool(device), device);
+    }
+    AllocateThroughPool(interception, device, block, [&] {
+      return Allocation{Address{*out}, size};
+    });
+  });
+}
+
+CUresult PoolCreate(const Call& call, CUmemoryPool* out, const CUmemPoolProps* properties) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (!interception.Forward()) return;
+    PoolState pool = PoolAt(interception.shim(), *out, properties->location, properties->allocType);
+    pool.created_at = interception.Site(Kind::kOther, pool.device);
+    interception.shim().ledger().pools().Add(pool);
+  });
+}
+
+CUresult PoolDestroy(const Call& call, CUmemoryPool pool) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    Shim& shim = interception.shim();
+    const std::optional<PoolState> retired = shim.fallback().Retire(HandleOf(pool));
+    if (!retired) return;
+    if (!ForwardFree(interception)) shim.ledger().pools().Revive(*retired);
+    if (interception.result() == CUDA_SUCCESS) shim.fallback().Refresh(retired->device);
+  });
+}
+
+CUresult PoolSetAttribute(const Call& call, CUmemoryPool pool, CUmemPool_attribute attribute,
+                          const void* value) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    PoolTable& pools = interception.shim().ledger().pools();
+    const PoolId id = pools.Find(HandleOf(pool));
+    if (attribute != CU_MEMPOOL_ATTR_RELEASE_THRESHOLD || id == PoolId::kNone) return;
+    if (!interception.Forward()) return;
+    pools.SetThreshold(id, *static_cast<const cuuint64_t*>(value),
+                       interception.Site(Kind::kOther, pools.DeviceOf(id)));
+  });
+}
+
+CUresult PoolTrim(const Call& call, CUmemoryPool pool) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    const PoolTable& pools = interception.shim().ledger().pools();
+    if (interception.Forward()) {
+      interception.shim().fallback().Refresh(pools.DeviceOf(pools.Find(HandleOf(pool))));
+    }
+  });
+}
+
+CUresult PoolOfDevice(const Call& call, CUmemoryPool* out, CUdevice device) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    Shim& shim = interception.shim();
+    if (interception.Forward() && shim.ledger().HasDevice(device)) DefaultPool(shim, *out, device);
+  });
+}
+
+CUresult PoolOfLocation(const Call& call, CUmemoryPool* out, const CUmemLocation* where,
+                        CUmemAllocationType type) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (!interception.Forward()) return;
+    PoolState pool = PoolAt(interception.shim(), *out, *where, type);
+    pool.is_default = true;
+    interception.shim().ledger().pools().Add(pool);
+  });
+}
+
+}  // namespace cumemshim

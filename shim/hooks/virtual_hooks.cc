@@ -1,0 +1,52 @@
+// The virtual memory management calls.
+#include "shim/hooks/allocation.h"
+#include "shim/hooks/handlers.h"
+
+namespace cumemshim {
+namespace {
+
+VirtualMemory& MemoryOf(Interception& interception) {
+  return interception.shim().pool().virtual_memory();
+}
+
+}  // namespace
+
+CUresult VirtualCreate(const Call& call, CUmemGenericAllocationHandle* out, size_t size,
+                       const CUmemAllocationProp* properties) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (properties == nullptr) return;
+    // There need be no current context: the properties alone say where the memory is.
+    const bool on_gpu = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+    const Block block{.size = size, .kind = on_gpu ? Kind::kVirtual : Kind::kHostVirtual};
+    AllocateThroughPool(interception, on_gpu ? properties->location.id : 0, block, [&] {
+      return Allocation{Address{*out}, size};
+    });
+  });
+}
+
+CUresult VirtualRelease(const Call& call, CUmemGenericAllocationHandle handle) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    MemoryOf(interception).Release(Handle{handle}, [&] { return ForwardFree(interception); });
+  });
+}
+
+CUresult VirtualRetain(const Call& call, CUmemGenericAllocationHandle* out, void* inside) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (interception.Forward()) MemoryOf(interception).Retained(Handle{*out}, AddressOf(inside));
+  });
+}
+
+CUresult VirtualMap(const Call& call, CUdeviceptr at, size_t size,
+                    CUmemGenericAllocationHandle handle) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (interception.Forward()) MemoryOf(interception).Mapped(Address{at}, size, Handle{handle});
+  });
+}
+
+CUresult VirtualUnmap(const Call& call, CUdeviceptr at, size_t size) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    MemoryOf(interception).Unmap(Address{at}, size, [&] { return ForwardFree(interception); });
+  });
+}
+
+}  // namespace cumemshim

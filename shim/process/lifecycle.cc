@@ -1,0 +1,110 @@
+#include "shim/process/lifecycle.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "reporter/formats/text.h"
+#include "reporter/report_file.h"
+#include "shim/driver/loader.h"
+#include "shim/process/log.h"
+#include "shim/process/quiet_io.h"
+#include "shim/process/report_paths.h"
+#include "shim/process/reports.h"
+
+namespace cumemshim {
+namespace {
+
+// The process that the handlers are for: a child made without fork() runs no fork handler.
+constinit pid_t owner = 0;
+// With the pid, names this process in the run's folder: pids are reused, and survive exec.
+constinit std::int64_t announced_at = 0;
+
+std::string RunFile(const Settings& settings, const char* extension) {
+  return absl::StrCat(settings.run_dir, "/", getpid(), "-", announced_at, extension);
+}
+
+// Returns the status that a failed gate asks for, or 0.
+int Publish(const Report& report, const Settings& settings) {
+  for (const std::string& path : settings.reports) {
+    if (const int error = SaveReport(report, path); error != 0) {
+      Log(LogLevel::kWarn, {absl::StrCat("could not write ", path, ": ", std::strerror(error))});
+    }
+  }
+  if (!settings.run_dir.empty()) SaveReport(report, RunFile(settings, ".json"));
+  FlushHostStdout();
+  LogText(report.verdict == "pass" ? LogLevel::kInfo : LogLevel::kWarn,
+          ToText(report, Detail::kBrief));
+  return report.verdict == "fail" ? settings.exit_code : 0;
+}
+
+bool CudaStartedUnseen() {
+  if (Shim::IsChildOfCudaProcess() || OpenDriver(Load::kNever) == nullptr) return false;
+  // When the library is preloaded twice, the first copy sees everything.
+  if (!IsOurs(FindQuietly(RTLD_DEFAULT, "cumemshim_write_report"))) return false;
+  // Only an initialised driver maps this device, and asking the driver itself is too late now.
+  std::string maps;
+  ReadFile("/proc/self/maps", 64 * kMiB, maps);
+  return maps.find("nvidia-uvm") != std::string::npos;
+}
+
+int ReportAtExit() {
+  if (getpid() != owner) return 0;
+  if (Shim* const shim = Shim::Tracking()) {
+    return Publish(MakeReport(shim, shim->settings().fail_on, /*at_exit=*/true), shim->settings());
+  }
+  if (!CudaStartedUnseen()) return 0;
+  ParsedSettings parsed = ParseSettings(OurVariables(environ));
+  for (const std::string& error : parsed.errors) WriteToStderr(JoinLines({"error: " + error}));
+  if (!parsed.errors.empty()) return kBadSettingStatus;
+  SetLogLevel(parsed.settings.log);
+  for (std::string& path : parsed.settings.reports) path = ExpandReportPath(path);
+  return Publish(MakeReport(nullptr, parsed.settings.fail_on, /*at_exit=*/true), parsed.settings);
+}
+
+void OnExit(int status, void* /*unused*/) {
+  int gate_status = 0;
+  Guard([&] {
+    const NoCancellation no_cancellation;
+    gate_status = ReportAtExit();
+  });
+  // glibc lets a handler call exit again: the remaining handlers run and streams are flushed.
+  if (gate_status != 0 && (status & 0xff) == 0) std::exit(gate_status);
+}
+
+void InForkedChild() {
+  owner = getpid();
+  Shim::ForgetParentAfterFork();
+}
+
+// A handler given to on_exit this early runs after every static destructor, those of libraries
+// included. One given to atexit would run before them, and report their memory as leaked.
+[[gnu::constructor]] void OnLoad() {
+  owner = getpid();
+  on_exit(OnExit, nullptr);
+  pthread_atfork(nullptr, nullptr, InForkedChild);
+}
+
+}  // namespace
+
+void AnnounceToRun(const Settings& settings) {
+  if (settings.run_dir.empty()) return;
+  const QuietIo quiet;
+  announced_at = std::chrono::steady_clock::now().time_since_epoch().count();
+  WriteFileAtomically(RunFile(settings, ".started"), "");
+}
+
+void FlushHostStdout() {
+  // Another thread may hold the stream for ever.
+  if (ftrylockfile(stdout) != 0) return;
+  std::fflush(stdout);
+  funlockfile(stdout);
+}
+
+}  // namespace cumemshim

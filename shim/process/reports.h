@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "reporter/report.h"
+#include "shim/process/shim.h"
+
+namespace cumemshim {
+
+// With no shim, a report which says that CUDA was not seen.
+Report MakeReport(Shim* shim, const Gates& gates, bool at_exit);
+
+// In the format that its extension picks. Returns 0 or an errno.
+int SaveReport(const Report& report, const std::string& path);
+
+// Names one site while the program runs.
+Origin DescribeSite(Shim& shim, SiteId site);
+
+}  // namespace cumemshim

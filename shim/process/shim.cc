@@ -1,0 +1,146 @@
+#include "shim/process/shim.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+
+#include "absl/strings/str_cat.h"
+#include "shim/process/guard.h"
+#include "shim/process/lifecycle.h"
+#include "shim/process/log.h"
+#include "shim/process/report_paths.h"
+
+namespace cumemshim {
+namespace {
+
+constinit std::atomic<Shim*> instance = nullptr;
+constinit std::atomic<Shim*> tracking = nullptr;
+constinit std::atomic<bool> child_of_cuda_process = false;
+
+std::uint64_t MonotonicNanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Region& MapRegion() {
+  void* const memory = mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  // The tables are sparse, and huge pages would make each of them resident.
+  madvise(memory, sizeof(Region), MADV_NOHUGEPAGE);
+  return FormatRegion(memory);
+}
+
+// Not exit(): we are inside the runtime's start-up, and its exit handlers would wait for us.
+[[noreturn]] void StopForBadSettings(const Lines& errors) {
+  FlushHostStdout();
+  for (const std::string& error : errors) WriteToStderr(JoinLines({"error: " + error}));
+  _exit(kBadSettingStatus);
+}
+
+// Ranks of one job share a value but see different GPUs, so only matching nothing is an error.
+void CheckBudgetsApply(const Settings& settings, const std::vector<GpuDescription>& gpus) {
+  Lines unmatched;
+  for (const BudgetRule& rule : settings.budgets) {
+    bool matched = rule.gpu.empty();
+    for (std::size_t i = 0; i < gpus.size(); ++i) {
+      matched |= rule.Names(static_cast<int>(i), gpus[i].info.uuid);
+    }
+    if (matched) continue;
+    unmatched.push_back(absl::StrCat("CUMEMSHIM_BUDGET names GPU ", rule.gpu,
+                                     ", which is not among the ", gpus.size(),
+                                     " that this process sees; ordinals count from 0, after "
+                                     "CUDA_VISIBLE_DEVICES"));
+  }
+  if (unmatched.empty()) return;
+  if (unmatched.size() == settings.budgets.size()) StopForBadSettings(unmatched);
+  Log(LogLevel::kWarn, unmatched);
+}
+
+}  // namespace
+
+Shim::Shim(Region& region) : pool_(region, MonotonicNanoseconds) {}
+
+Shim* Shim::Get() {
+  Shim* shim = instance.load(std::memory_order_acquire);
+  if (shim != nullptr || child_of_cuda_process) return shim;
+  // Threads may race to get here, but no lock is left held if one of them forks.
+  Guard([&] {
+    const NoCancellation no_cancellation;
+    Region& region = MapRegion();
+    std::unique_ptr<Shim> made(new Shim(region));
+    if (instance.compare_exchange_strong(shim, made.get())) {
+      shim = made.release();
+    } else {
+      munmap(&region, sizeof(Region));
+    }
+  });
+  return shim;
+}
+
+Shim* Shim::Tracking() { return tracking.load(std::memory_order_acquire); }
+
+Shim* Shim::TrackingOrLateStart() {
+  if (Shim* const shim = Tracking()) return shim;
+  Guard([] {
+    Shim* const shim = DriverHasStarted() ? Get() : nullptr;
+    if (shim == nullptr) return;
+    shim->ReadSettings();
+    shim->AttachDevices();
+  });
+  return Tracking();
+}
+
+bool Shim::IsChildOfCudaProcess() { return child_of_cuda_process; }
+
+void Shim::ForgetParentAfterFork() {
+  instance = nullptr;
+  if (tracking.exchange(nullptr) != nullptr) child_of_cuda_process = true;
+}
+
+void Shim::ReadSettings() {
+  const NoCancellation no_cancellation;
+  const std::lock_guard lock(start_mutex_);
+  if (settings_read_) return;
+  ParsedSettings parsed = ParseSettings(OurVariables(environ));
+  if (!parsed.errors.empty()) StopForBadSettings(parsed.errors);
+  SetLogLevel(parsed.settings.log);
+  for (std::string& path : parsed.settings.reports) {
+    path = ExpandReportPath(path);
+    if (const std::string problem = WhyUnwritable(path); !problem.empty()) {
+      parsed.warnings.push_back(absl::StrCat("the report ", path, " cannot be written: ", problem));
+    }
+  }
+  if (!parsed.warnings.empty()) Log(LogLevel::kWarn, parsed.warnings);
+  settings_ = std::move(parsed.settings);
+  settings_read_ = true;
+}
+
+void Shim::AttachDevices() {
+  // Before the lock, because it takes the loader's.
+  const DriverQueries driver = DriverQueries::Resolve();
+  const NoCancellation no_cancellation;
+  const std::lock_guard lock(start_mutex_);
+  if (Tracking() != nullptr || ledger().device_count() != 0) return;
+  driver_ = driver;
+  std::vector<GpuDescription> gpus = driver_.DescribeGpus();
+  if (gpus.empty()) return;
+  CheckBudgetsApply(settings_, gpus);
+  for (GpuDescription& gpu : gpus) {
+    const int device = ledger().device_count();
+    gpu.info.budget = settings_.BudgetFor(device, gpu.info.uuid, gpu.info.total);
+    pool_.AddDevice(gpu.info, settings_.warn);
+    // An integrated GPU's memory does not come by the requests that we decode.
+    const bool exact = !gpu.info.integrated && kernel_.Attach(device, gpu.kernel);
+    if (!exact) pool_.StopTrustingKernel(device);
+    Log(LogLevel::kDebug,
+        {absl::StrCat("GPU ", device, " is ", gpu.info.name, ", ", gpu.info.uuid,
+                      "; its kernel requests are ", exact ? "decoded" : "not understood")});
+  }
+  tracking = this;
+  AnnounceToRun(settings_);
+}
+
+}  // namespace cumemshim

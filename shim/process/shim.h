@@ -1,0 +1,60 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "pool/settings/settings.h"
+#include "pool/tracking_pool.h"
+#include "shim/driver/contexts.h"
+#include "shim/driver/fallback.h"
+#include "shim/driver/queries.h"
+#include "shim/kernel/kernel_monitor.h"
+#include "shim/stacks/stack_capture.h"
+
+namespace cumemshim {
+
+// All the state of one process. It is made at the first sign of a GPU and never destroyed, since
+// other threads may be in a hook until the very end.
+class Shim {
+ public:
+  // Makes it if need be. Null in the child of a process that had started CUDA, which owns none of
+  // its parent's memory.
+  static Shim* Get();
+  // Null until CUDA has started, and in such a child.
+  static Shim* Tracking();
+  // The same, but catches up if CUDA was started by a cuInit that we did not see.
+  static Shim* TrackingOrLateStart();
+  static bool IsChildOfCudaProcess();
+  static void ForgetParentAfterFork();
+
+  // Both do their work once. A bad setting ends the process.
+  void ReadSettings();
+  void AttachDevices();
+
+  const Settings& settings() const { return settings_; }
+  SiteId CaptureSite(const char* call, Kind kind, int device) {
+    return stacks_.Capture(call, kind, device, settings_.stack_depth);
+  }
+
+  TrackingPool& pool() { return pool_; }
+  Ledger& ledger() { return pool_.ledger(); }
+  KernelMonitor& kernel() { return kernel_; }
+  const DriverQueries& driver() const { return driver_; }
+  Contexts& contexts() { return contexts_; }
+  Fallback& fallback() { return fallback_; }
+
+ private:
+  explicit Shim(Region& region);
+
+  std::mutex start_mutex_;
+  bool settings_read_ = false;
+  Settings settings_;
+  DriverQueries driver_;
+  TrackingPool pool_;
+  KernelMonitor kernel_{pool_.ledger()};
+  StackCapture stacks_{pool_.ledger().sites()};
+  Contexts contexts_{pool_};
+  Fallback fallback_{pool_.ledger(), driver_};
+};
+
+}  // namespace cumemshim

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "pool/settings/settings.h"
+
+namespace cumemshim {
+
+// Reads what the processes of a run left in `folder`, prints what their own reports cannot say, and
+// returns whether a gate fails the run.
+bool SummariseTree(const std::filesystem::path& folder, const Settings& settings);
+
+}  // namespace cumemshim
