@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+set(CMAKE_SKIP_BUILD_RPATH ON)
+# Tests are run once and compiled often; this also keeps the programs' frames and lines plain.
+add_compile_options(-O0)
+add_link_options("LINKER:-rpath-link,${PROJECT_BINARY_DIR}/tests/sim")
+
+add_subdirectory(sim)
+add_subdirectory(programs)
+add_subdirectory(gpu)
+
+add_executable(e2e_tests
+  e2e/budget_test.cc
+  e2e/command_test.cc
+  e2e/harness.cc
+  e2e/host_test.cc
+  e2e/interception_test.cc
+  e2e/kernel_test.cc
+  e2e/leak_test.cc
+  e2e/ledger_test.cc
+  e2e/runtime_test.cc)
+target_link_libraries(e2e_tests PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
+add_test(NAME e2e COMMAND e2e_tests)

@@ -1,0 +1,64 @@
+// The host program must not be able to tell that the shim is there.
+#include <fstream>
+
+#include "tests/e2e/harness.h"
+
+namespace e2e {
+namespace {
+
+TEST(Host, ProgramsWithoutCudaSeeNothing) {
+  const std::string source = NewFolder() / "hello.cc";
+  std::ofstream(source) << "#include <vector>\nint main() { return std::vector<int>(3).size(); }\n";
+  const std::vector<Arguments> commands = {
+      {"ls", "/usr"},
+      {"bash", "-c", "set /proc/$$/{fd,task}/*; echo $#; grep Sig[BC] /proc/self/status; exit 4"},
+      {"python3", "-c",
+       "import ctypes, os, ssl; print(ctypes.CDLL(None).abs(-2), os.listdir('/proc/self/fd'))"},
+      {"g++", "-O2", "-S", "-o", "-", source}};
+  for (const Arguments& command : commands) {
+    SCOPED_TRACE(command[0]);
+    const Outcome plain = RunPlain(command);
+    const Outcome shimmed = RunShimmed(
+        command,
+        {{"CUMEMSHIM_BUDGET", "typo"}, {"CUMEMSHIM_FAIL_ON", "leak"}, {"MIMALLOC_VERBOSE", "1"}});
+    EXPECT_NE(plain.out, "");
+    EXPECT_EQ(shimmed.out, plain.out);
+    EXPECT_EQ(shimmed.err, plain.err);
+    EXPECT_EQ(shimmed.status, plain.status);
+    EXPECT_FALSE(std::filesystem::exists(shimmed.folder / "exit.json"));
+  }
+}
+
+TEST(Host, WritingAReportLeavesNoTrace) {
+  const Outcome run = RunScenario("ReportLeavesNoTrace");
+  EXPECT_GT(run.Report("now")["leaks"][0]["stack"][0]["line"], 0) << "the helper did not run";
+  EXPECT_EQ(run.out, "errno_kept=1\nnew_descriptors=0\nchild_signals=0\nhas_children=0\n");
+}
+
+TEST(Host, ErrnoIsWhatTheDriverLeft) {
+  EXPECT_EQ(RunScenario("ErrnoAfterCalls").Fact("errno"),
+            RunPlain({Program("scenarios"), "ErrnoAfterCalls"}).Fact("errno"));
+}
+
+TEST(Host, ABrokenStderrRaisesNoSignal) {
+  const Outcome run = RunScenario("BrokenStderr");
+  EXPECT_EQ(run.status, 0);
+  EXPECT_EQ(run.Report()["leaks"].size(), 1);
+}
+
+TEST(Host, ExitWhileThreadsAllocate) {
+  SIMULATED_ONLY();
+  const Outcome run = RunScenario("ExitWhileThreadsAllocate");
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(run.err, HasSubstr("result="));
+}
+
+TEST(Host, TheHeaderWorksWithAndWithoutThePreload) {
+  EXPECT_EQ(RunPlain({Program("c_user")}).Fact("error"), ENOSYS);
+  const Outcome run = RunShimmed({Program("c_user")});
+  EXPECT_EQ(run.Fact("error"), 0);
+  EXPECT_EQ(run.Report("now")["verdict"], "warn");
+}
+
+}  // namespace
+}  // namespace e2e

@@ -1,0 +1,88 @@
+// Every route to the driver, and what the library shows to the loader.
+#include <set>
+#include <sstream>
+
+#include "tests/e2e/harness.h"
+
+namespace e2e {
+namespace {
+
+std::set<std::string> LastWords(const std::string& text, const std::string& in_lines_with) {
+  std::set<std::string> words;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find(in_lines_with) != std::string::npos)
+      words.insert(line.substr(line.rfind(' ') + 1));
+  }
+  return words;
+}
+
+TEST(Interception, EveryLookUpRouteIsSeen) {
+  for (const char* route : {"dlsym", "default", "proc", "proc_v2", "ptsz"}) {
+    SCOPED_TRACE(route);
+    const Outcome run = RunShimmed({Program("lookup"), route});
+    run.ExpectCommittedEqualsNvml();
+    const Json leaks = run.Report()["leaks"];
+    EXPECT_EQ(leaks.size(), 2);
+    EXPECT_EQ(AtLine(leaks, run.Fact("plain"))["bytes"], 5000);
+    EXPECT_EQ(AtLine(leaks, run.Fact("async"))["bytes"], 3000);
+    EXPECT_EQ(run.Report()["blind_spots"], Json::array());
+  }
+}
+
+TEST(Interception, ProbesGetTheAnswersThatTheyWouldWithoutTheShim) {
+  const Outcome plain = RunPlain({Program("lookup"), "probe"});
+  const Outcome shimmed = RunShimmed({Program("lookup"), "probe"});
+  EXPECT_EQ(plain.Fact("found"), 0);
+  EXPECT_EQ(plain.Fact("in_driver"), 1);
+  EXPECT_EQ(shimmed.out, plain.out);
+  EXPECT_EQ(shimmed.err, "");
+}
+
+TEST(Interception, APluginKeepsItsScopeAndItsNamesAfterDlclose) {
+  const Outcome run = RunShimmed({Program("lookup"), "plugin", Program("libplugin.so")});
+  EXPECT_EQ(run.Fact("finds_itself"), 1);
+  EXPECT_EQ(run.Fact("next_is_not_itself"), 1);
+  EXPECT_EQ(AtLine(run.Report()["leaks"], run.Fact("site"))["stack"][0]["function"], "RunPlugin");
+}
+
+TEST(Interception, AnAllocatorWithoutAWrapperIsAdmitted) {
+  SIMULATED_ONLY();
+  EXPECT_THAT(RunShimmed({Program("lookup"), "future"}).err,
+              HasSubstr("a form of cuMemAlloc that this version does not wrap"));
+}
+
+TEST(Interception, CudaOutOfSightFailsTheGate) {
+  const Outcome run = RunShimmed({Program("lookup"), "deepbind", Program("libplugin.so")},
+                                 {{"CUMEMSHIM_FAIL_ON", "leak"}, {"SIMGPU_ROUTE", "hidden"}});
+  EXPECT_EQ(run.status, 86);
+  EXPECT_THAT(run.err, HasSubstr("nothing was observed"));
+}
+
+TEST(Interception, PreloadingTwiceGivesOneReport) {
+  const std::filesystem::path copy = NewFolder() / "second.so";
+  std::filesystem::copy_file(Library(), copy);
+  const Outcome run = RunExactly("Leak", {{"LD_PRELOAD", Library() + ":" + copy.string()}});
+  EXPECT_EQ(CountOf(run.err, "result="), 1);
+}
+
+TEST(Linkage, ExportsOnlyTheHooksAndTheCApi) {
+  const std::set<std::string> expected = {
+#define HOOK(symbol, parameters, arguments, handler) #symbol,
+#define MARKER(symbol, purpose) #symbol,
+#include "shim/hooks/hooks.inc"
+      "dlsym", "ioctl", "cumemshim_write_report", "cumemshim_get_usage"};
+  EXPECT_EQ(LastWords(RunPlain({"nm", "-D", "--defined-only", Library()}).out, " "), expected);
+}
+
+TEST(Linkage, NeedsOnlyGlibcAndLibgcc) {
+  const std::set<std::string> needed =
+      LastWords(RunPlain({"readelf", "-d", Library()}).out, "NEEDED");
+  EXPECT_THAT(needed, testing::Contains("[libgcc_s.so.1]"));
+  EXPECT_THAT(needed,
+              testing::Each(testing::MatchesRegex(
+                  R"(\[(libgcc_s|libc|libm|libdl|libpthread|ld-linux[-a-z0-9]*)\.so\..\])")));
+}
+
+}  // namespace
+}  // namespace e2e

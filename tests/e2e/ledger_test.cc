@@ -1,0 +1,149 @@
+// In use against arithmetic, and committed against NVML.
+#include "tests/e2e/harness.h"
+
+namespace e2e {
+namespace {
+
+TEST(Ledger, RoundingIsReservedButNotInUse) {
+  const Outcome run = RunExactly("Rounding");
+  EXPECT_EQ(run.Now("context")["reserved"], 0);
+  EXPECT_EQ(run.Now("context")["breakdown"]["context"], run.Now("context")["committed"]);
+  EXPECT_EQ(run.Now("small")["in_use"], 100);
+  EXPECT_EQ(run.Now("small")["reserved"], 2 * kMiB);
+  EXPECT_EQ(run.Now("odd")["reserved"], 6 * kMiB);
+  const std::uint64_t most = 100 + 2 * kMiB + 1 + run.Fact("pitch") * 5000;
+  EXPECT_EQ(run.Now("pitched")["in_use"], most);
+  EXPECT_EQ(run.Now("freed")["reserved"], 0);
+  const Json device = run.Report()["devices"][0];
+  EXPECT_EQ(device["peak"]["in_use"], most);
+  EXPECT_EQ(device["at_peak"], run.Now("pitched"));
+}
+
+TEST(Ledger, SmallBlocksTrapTheDriversBlocks) {
+  const Outcome run = RunExactly("SmallBlocksTrapMemory");
+  const Json blocks =
+      WithField(run.Report("sparse")["fragmentation"], "allocator", "driver blocks");
+  EXPECT_EQ(blocks["in_use"], 8 * kMiB);
+  EXPECT_EQ(blocks["reserved"], 256 * kMiB);
+  EXPECT_EQ(blocks["trapped"], 248 * kMiB);
+  EXPECT_EQ(blocks["releasable"], 0);
+  EXPECT_EQ(AtLine(blocks["held_by"], run.Fact("site"))["count"], 128);
+}
+
+TEST(Ledger, WarmedPoolShowsEightInUseOfTenReserved) {
+  const Outcome run = RunExactly("WarmPool");
+  EXPECT_EQ(run.Now("warm")["in_use"], 8 * kGiB);
+  EXPECT_EQ(run.Now("warm")["reserved"], 10 * kGiB);
+  EXPECT_EQ(run.Now("warm")["breakdown"]["pool_idle"], 2 * kGiB);
+  EXPECT_THAT(run.err, HasSubstr("10.0 GiB idle in the default pool, all releasable; its threshold "
+                                 "was raised at KeepIdleMemory scenario.cc:" +
+                                 std::to_string(run.Fact("threshold"))));
+}
+
+TEST(Ledger, ReleasableIsWhatTrimmingGivesBack) {
+  const Outcome run = RunExactly("FragmentedPool");
+  const Json pool = WithField(run.Report("sparse")["fragmentation"], "allocator", "pool 1");
+  EXPECT_EQ(pool["reserved"], 256 * kMiB);
+  EXPECT_EQ(pool["in_use"], 16 * kMiB);
+  EXPECT_EQ(pool["releasable"], 256 * kMiB - run.Fact("reserved_after_trim"));
+  EXPECT_EQ(pool["trapped"], run.Fact("reserved_after_trim") - 16 * kMiB);
+  EXPECT_EQ(AtLine(pool["held_by"], run.Fact("site"))["count"], 4);
+}
+
+TEST(Ledger, PoolsGrowShrinkAndOutliveTheirHandle) {
+  const Outcome run = RunExactly("PoolLifetimes");
+  EXPECT_EQ(run.Now("one_byte")["in_use"], 1);
+  EXPECT_EQ(run.Now("one_byte")["reserved"], 32 * kMiB);
+  EXPECT_EQ(run.Now("synchronised")["reserved"], 0);
+  EXPECT_EQ(run.Report("destroyed")["fragmentation"][0]["allocator"], "destroyed pool 1");
+  EXPECT_EQ(run.Now("destroyed")["reserved"], 32 * kMiB);
+  EXPECT_EQ(run.Now("gone")["reserved"], 0);
+  EXPECT_EQ(run.Now("crossed")["reserved"], 0);
+}
+
+TEST(Ledger, NamesWhoHeldThePeak) {
+  const Outcome run = RunScenario("PeakHolders");
+  const Json holders = run.Report()["peak_holders"];
+  EXPECT_EQ(holders.size(), 2);
+  EXPECT_EQ(AtLine(holders, run.Fact("first"))["bytes"], 64 * kMiB);
+  EXPECT_EQ(AtLine(holders, run.Fact("second"))["bytes"], 32 * kMiB);
+}
+
+TEST(Ledger, StaysExactUnderThreads) {
+  const Outcome run = RunExactly("Churn");
+  EXPECT_EQ(run.Now("settled")["in_use"], run.Fact("live"));
+  EXPECT_EQ(run.Report()["verdict"], "pass");
+}
+
+TEST(Ledger, CApiGivesTheSameFigures) {
+  const Outcome run = RunScenario("Usage");
+  EXPECT_EQ(run.Fact("error_before_cuda"), ENODEV);
+  EXPECT_EQ(run.Fact("in_use"), 5 * kMiB);
+  EXPECT_EQ(run.Fact("reserved"), 6 * kMiB);
+  EXPECT_EQ(run.Fact("committed"), run.Fact("nvml"));
+  EXPECT_EQ(run.Fact("report_error"), ENOENT);
+}
+
+TEST(Families, HostMemoryIsBesideTheGpus) {
+  const Outcome run = RunExactly("HostMemory");
+  EXPECT_EQ(run.Now("held")["reserved"], 0);
+  EXPECT_EQ(run.Report("held")["host"]["pinned"]["now"], 150 * kMiB);
+  EXPECT_EQ(run.Report()["host"]["managed"], Json({{"now", 0}, {"peak", 64 * kMiB}}));
+  EXPECT_EQ(run.Report()["verdict"], "pass");
+}
+
+TEST(Families, ArraysCountTheirElements) {
+  const Outcome run = RunExactly("Arrays");
+  EXPECT_EQ(run.Now("array")["in_use"], 4000 * 4000 * 4);
+  EXPECT_EQ(run.Now("array")["reserved"], 64 * kMiB);
+  EXPECT_EQ(run.Now("mipmaps")["in_use"], (16 + 4 + 1) * kMiB);
+  EXPECT_EQ(run.Now("exit")["reserved"], 0);
+}
+
+TEST(Families, VirtualMemoryCountsOnceUntilItsLastReference) {
+  const Outcome run = RunExactly("VirtualMemory");
+  EXPECT_EQ(run.Now("addresses")["reserved"], 0);
+  EXPECT_EQ(run.Now("mapped_twice")["in_use"], 8 * kMiB);
+  EXPECT_EQ(run.Now("retained")["in_use"], 8 * kMiB);
+  EXPECT_EQ(run.Now("released")["reserved"], 0);
+}
+
+TEST(Families, ResetFreesAllButPoolMemory) {
+  const Outcome run = RunExactly("Reset");
+  EXPECT_EQ(run.Now("restarted")["in_use"], 5 * kMiB);
+  EXPECT_EQ(run.Report()["leaks"], Json::array());
+}
+
+TEST(Families, DestroyingAContextFreesOnlyItsOwn) {
+  const Outcome run = RunExactly("TwoContexts");
+  EXPECT_EQ(run.Now("two")["in_use"], 12 * kMiB);
+  EXPECT_EQ(run.Now("destroyed")["in_use"], 4 * kMiB);
+  EXPECT_EQ(AtLine(run.Report()["leaks"], run.Fact("lost"))["abandoned_count"], 1);
+}
+
+TEST(Families, LocalMemoryHasItsOwnRow) {
+  const Outcome run = RunExactly("LocalMemory");
+  const std::uint64_t local = Number(run.Now("launched")["breakdown"]["local_memory"]);
+  EXPECT_GE(local, 16 * kKiB * run.Fact("resident_threads"));
+  EXPECT_LT(local, 17 * kKiB * run.Fact("resident_threads"));
+  EXPECT_EQ(run.Now("shrunk")["committed"], run.Now("loaded")["committed"]);
+}
+
+TEST(Families, StreamsCostMemoryThatStays) {
+  const Outcome run = RunExactly("Streams");
+  const auto cost =
+      Number(run.Now("created")["committed"]) - Number(run.Now("before")["committed"]);
+  EXPECT_GT(cost, 0);
+  EXPECT_EQ(run.Now("destroyed")["breakdown"]["objects"], cost);
+}
+
+TEST(Families, GraphThatFreesWhatItAllocatesIsOnlyReserved) {
+  const Outcome run = RunExactly("GraphCapture");
+  EXPECT_EQ(run.Now("capturing")["reserved"], 0);
+  EXPECT_EQ(run.Now("launched")["in_use"], 0);
+  EXPECT_EQ(run.Now("launched")["reserved"], 256 * kMiB);
+  EXPECT_EQ(run.Now("trimmed")["reserved"], 0);
+}
+
+}  // namespace
+}  // namespace e2e

@@ -1,0 +1,91 @@
+// Programs that use the CUDA runtime, its libraries or a framework. None runs on the simulated
+// driver.
+#include "tests/e2e/harness.h"
+
+namespace e2e {
+namespace {
+
+TEST(Runtime, PlantedLeaksAreFoundHoweverItIsLinked) {
+  GPU_ONLY();
+  for (const char* build :
+       {"leaky_static", "leaky_shared", "leaky_per_thread", "leaky_optimised"}) {
+    SCOPED_TRACE(build);
+    const Outcome run = RunShimmed({Program(build)});
+    EXPECT_EQ(run.status, 0) << run.err;
+    run.ExpectCommittedEqualsNvml();
+    const Json leaks = run.Report()["leaks"];
+    EXPECT_EQ(leaks.size(), 5) << run.err;
+    const std::map<std::string, std::uint64_t> planted = {
+        {"cudaMalloc", 3 * 1000 * sizeof(float)},
+        {"cudaMallocPitch", run.Fact("pitch") * 300},
+        {"cudaMalloc3D", run.Fact("pitch3d") * 20 * 30},
+        {"cudaMallocAsync", 5 * kMiB},
+        {"cudaMallocFromPoolAsync", 7 * kMiB}};
+    for (const auto& [call, bytes] : planted) {
+      const Json leak = AtLine(leaks, run.Fact(call));
+      EXPECT_EQ(leak["bytes"], bytes) << call;
+      EXPECT_EQ(leak["user_frame"], 0) << call;
+      EXPECT_THAT(call, testing::StartsWith(leak["call"].get<std::string>()));
+    }
+    EXPECT_EQ(run.Report()["blind_spots"], Json::array());
+    EXPECT_EQ(run.Report()["event_counts"]["bad_frees"], 0);
+  }
+}
+
+TEST(Runtime, WithoutDebugInformationTheFunctionIsNamed) {
+  GPU_ONLY();
+  EXPECT_THAT(RunShimmed({Program("leaky_no_debug")}).err,
+              HasSubstr("11.7 KiB in 3 blocks from LoadFrame leaky_no_debug+0x"));
+}
+
+TEST(Runtime, WarmedPoolShowsEightInUseOfTenReserved) {
+  GPU_ONLY();
+  const Outcome run = RunShimmed({Program("runtime"), "WarmPool"});
+  run.ExpectCommittedEqualsNvml();
+  EXPECT_EQ(run.Now("warm")["in_use"], 8 * kGiB);
+  EXPECT_EQ(run.Now("warm")["reserved"], 10 * kGiB);
+}
+
+TEST(Runtime, CorrectProgramsHaveNoLeak) {
+  GPU_ONLY();
+  for (const char* program : {"Libraries", "StaticVector", "Fork", "Capture", "Reset"}) {
+    SCOPED_TRACE(program);
+    const Outcome run = RunShimmed({Program("runtime"), program}, {{"CUMEMSHIM_FAIL_ON", "leak"}});
+    EXPECT_EQ(run.status, 0) << run.err;
+    EXPECT_EQ(CountOf(run.err, "result=pass leaks=0"), 1) << run.err;
+    run.ExpectCommittedEqualsNvml();
+  }
+}
+
+TEST(Runtime, BudgetWarnsThenRefusesThenCarriesOn) {
+  GPU_ONLY();
+  const Outcome run = RunShimmed({Program("runtime"), "Fill"}, {{"CUMEMSHIM_BUDGET", "2GiB"}});
+  EXPECT_EQ(run.status, 0) << run.err;
+  run.ExpectCommittedEqualsNvml();
+  EXPECT_LT(run.err.find("WARNING"), run.err.find("OOM"));
+  EXPECT_LT(run.err.find("OOM"), run.err.find("program: cudaErrorMemoryAllocation"));
+  EXPECT_LE(run.Report()["devices"][0]["peak"]["committed"], 2 * kGiB);
+  EXPECT_EQ(AtLine(run.Report()["events"], run.Fact("site"))["call"], "cudaMalloc");
+}
+
+class Framework : public testing::TestWithParam<const char*> {};
+
+TEST_P(Framework, IsMeasuredExactlyAndUnchanged) {
+  GPU_ONLY();
+  const Arguments command = {"python3", Program("frameworks.py"), GetParam()};
+  const Outcome run = RunShimmed(command, {{"CUMEMSHIM_FAIL_ON", "leak,bad_free"}});
+  if (run.status == 77) GTEST_SKIP() << run.err;
+  EXPECT_EQ(run.status, 0) << run.err;
+  run.ExpectCommittedEqualsNvml();
+  EXPECT_EQ(run.Fact("digest"), RunPlain(command).Fact("digest"));
+  EXPECT_EQ(run.Report()["blind_spots"], Json::array());
+  const Json at_peak = run.Report()["devices"][0]["at_peak"];
+  EXPECT_LT(Number(at_peak["breakdown"]["unattributed"]), Number(at_peak["committed"]) / 200);
+}
+
+INSTANTIATE_TEST_SUITE_P(Python, Framework,
+                         testing::Values("torch", "torch_expandable", "torch_async", "cupy", "jax"),
+                         [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace e2e

@@ -1,0 +1,26 @@
+# The programs that need the CUDA runtime, built by plain nvcc commands as a user would build them.
+find_program(NVCC nvcc HINTS "$ENV{CUDA_HOME}/bin" /usr/local/cuda/bin)
+add_custom_target(gpu_programs)
+
+function(add_nvcc_program name source)
+  set(output "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name}")
+  add_custom_command(OUTPUT "${output}"
+    COMMAND "${NVCC}" -std=c++17 "-I${PROJECT_SOURCE_DIR}" -o "${output}"
+            "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -ldl ${ARGN}
+    DEPENDS ${source} ../programs/harness.h VERBATIM)
+  add_custom_target(gpu_${name} DEPENDS "${output}")
+  add_dependencies(gpu_programs gpu_${name})
+endfunction()
+
+if(NVCC)
+  add_nvcc_program(leaky_static leaky.cu -g)
+  add_nvcc_program(leaky_shared leaky.cu -g -cudart shared)
+  add_nvcc_program(leaky_per_thread leaky.cu -g --default-stream per-thread)
+  add_nvcc_program(leaky_optimised leaky.cu -g -O2)
+  add_nvcc_program(leaky_no_debug leaky.cu)
+  add_nvcc_program(runtime runtime.cu -g -arch=sm_80 -lcublas -lcufft)
+else()
+  add_custom_command(TARGET gpu_programs POST_BUILD
+    COMMAND "${CMAKE_COMMAND}" -E echo "The GPU suite needs nvcc from the CUDA Toolkit"
+    COMMAND "${CMAKE_COMMAND}" -E false)
+endif()

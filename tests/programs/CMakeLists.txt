@@ -1,0 +1,21 @@
+# These link against the simulated libcuda.so.1 but carry no path to it, so the same binaries run
+# on a real driver.
+add_compile_options(-g)
+
+add_executable(scenarios budget_scenarios.cc family_scenarios.cc host_scenarios.cc
+               leak_scenarios.cc ledger_scenarios.cc scenario.cc)
+target_link_libraries(scenarios PRIVATE sim_cuda Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(lookup lookup.cc)
+target_link_libraries(lookup PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+
+add_library(plugin MODULE plugin.cc)
+target_link_libraries(plugin PRIVATE sim_cuda ${CMAKE_DL_LIBS})
+
+add_executable(c_user c_user.c)
+set_target_properties(c_user PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(c_user PRIVATE -Wpedantic)
+target_link_libraries(c_user PRIVATE ${CMAKE_DL_LIBS})
+
+add_executable(demo demo.cc)
+target_link_libraries(demo PRIVATE sim_cuda)

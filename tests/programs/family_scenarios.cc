@@ -1,0 +1,137 @@
+// The other families of memory, and the driver's own.
+#include <vector>
+
+#include "tests/programs/scenario.h"
+
+SCENARIO(HostMemory) {
+  StartCuda();
+  Checkpoint("before");
+  CUdeviceptr managed = 0;
+  void* pinned = nullptr;
+  std::vector<char> own(50 * kMiB);
+  CHECK(cuMemAllocManaged(&managed, 64 * kMiB, CU_MEM_ATTACH_GLOBAL));
+  CHECK(cuMemHostAlloc(&pinned, 100 * kMiB, 0));
+  CHECK(cuMemHostRegister(own.data(), own.size(), 0));
+  Checkpoint("held");
+  CHECK(cuMemFree(managed));
+  CHECK(cuMemFreeHost(pinned));
+  CHECK(cuMemHostUnregister(own.data()));
+}
+
+SCENARIO(Arrays) {
+  StartCuda();
+  const CUDA_ARRAY_DESCRIPTOR flat{4000, 4000, CU_AD_FORMAT_FLOAT, 1};
+  CUarray array = nullptr;
+  CHECK(cuArrayCreate(&array, &flat));
+  Checkpoint("array");
+  CHECK(cuArrayDestroy(array));
+  const CUDA_ARRAY3D_DESCRIPTOR square{1024, 1024, 0, CU_AD_FORMAT_FLOAT, 4, 0};
+  CUmipmappedArray mipmaps = nullptr;
+  CHECK(cuMipmappedArrayCreate(&mipmaps, &square, 3));
+  Checkpoint("mipmaps");
+  CHECK(cuMipmappedArrayDestroy(mipmaps));
+}
+
+SCENARIO(VirtualMemory) {
+  StartCuda();
+  CUdeviceptr base = 0;
+  CHECK(cuMemAddressReserve(&base, 64 * kGiB, 0, 0, 0));
+  Checkpoint("addresses");
+  CUmemGenericAllocationHandle handle = 0;
+  const CUmemAllocationProp properties = OnDevice(0);
+  CHECK(cuMemCreate(&handle, 8 * kMiB, &properties, 0));
+  CHECK(cuMemMap(base, 8 * kMiB, 0, handle, 0));
+  CHECK(cuMemMap(base + 8 * kMiB, 8 * kMiB, 0, handle, 0));
+  CHECK(cuMemRelease(handle));
+  Checkpoint("mapped_twice");
+  CHECK(cuMemRetainAllocationHandle(&handle, reinterpret_cast<void*>(base + 9 * kMiB)));
+  CHECK(cuMemUnmap(base, 16 * kMiB));
+  Checkpoint("retained");
+  CHECK(cuMemRelease(handle));
+  Checkpoint("released");
+  CHECK(cuMemAddressFree(base, 64 * kGiB));
+}
+
+SCENARIO(Reset) {
+  StartCuda();
+  CUdeviceptr plain = 0;
+  CUdeviceptr pooled = 0;
+  CHECK(cuMemAlloc(&plain, 6 * kMiB));
+  CHECK(cuMemAllocAsync(&pooled, 5 * kMiB, nullptr));
+  CHECK(cuCtxSynchronize());
+  CHECK(cuDevicePrimaryCtxReset(0));
+  StartCuda();
+  Checkpoint("restarted");
+  CHECK(cuMemFree(pooled));
+}
+
+SCENARIO(TwoContexts) {
+  CUcontext primary = StartCuda();
+  CUdeviceptr kept = 0;
+  CUdeviceptr lost = 0;
+  CHECK(cuMemAlloc(&kept, 4 * kMiB));
+  Checkpoint("one");
+  CUcontext second = nullptr;
+  CHECK(cuCtxCreate_v2(&second, 0, 0));
+  CHECK_AT("lost", cuMemAlloc(&lost, 8 * kMiB));
+  Checkpoint("two");
+  CHECK(cuCtxDestroy(second));
+  CHECK(cuCtxSetCurrent(primary));
+  Checkpoint("destroyed");
+  CHECK(cuMemFree(kept));
+}
+
+SCENARIO(LocalMemory) {
+  StartCuda();
+  CUfunction kernel = nullptr;
+  CUmodule module = LoadKernel(16 * kKiB, &kernel);
+  int multiprocessors = 0;
+  int threads = 0;
+  CHECK(cuDeviceGetAttribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 0));
+  CHECK(cuDeviceGetAttribute(&threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 0));
+  Fact("resident_threads", 1ULL * multiprocessors * threads);
+  Checkpoint("loaded");
+  CHECK(Launch(kernel));
+  CHECK(cuCtxSynchronize());
+  Checkpoint("launched");
+  CHECK(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 1024));
+  Checkpoint("shrunk");
+  CHECK(cuModuleUnload(module));
+}
+
+SCENARIO(Streams) {
+  StartCuda();
+  Checkpoint("before");
+  std::vector<CUstream> streams(200);
+  for (CUstream& stream : streams) CHECK_AT("site", cuStreamCreate(&stream, 0));
+  Checkpoint("created");
+  for (CUstream stream : streams) CHECK(cuStreamDestroy(stream));
+  Checkpoint("destroyed");
+}
+
+SCENARIO(GraphCapture) {
+  StartCuda();
+  CUstream stream = NewStream();
+  CUdeviceptr block = 0;
+  CHECK(cuMemAllocAsync(&block, kMiB, stream));
+  CHECK(cuMemFreeAsync(block, stream));
+  CHECK(cuStreamSynchronize(stream));
+  CUgraph graph = nullptr;
+  CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  for (int i = 0; i < 4; ++i) {
+    CHECK(cuMemAllocAsync(&block, 256 * kMiB, stream));
+    if (i == 0) Checkpoint("capturing");
+    CHECK(cuMemFreeAsync(block, stream));
+  }
+  CHECK(cuStreamEndCapture(stream, &graph));
+  CUgraphExec executable = nullptr;
+  CHECK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  CHECK(cuGraphLaunch(executable, stream));
+  CHECK(cuStreamSynchronize(stream));
+  Checkpoint("launched");
+  CHECK(cuGraphExecDestroy(executable));
+  CHECK(cuGraphDestroy(graph));
+  CHECK(cuDeviceGraphMemTrim(0));
+  Checkpoint("trimmed");
+  CHECK(cuStreamDestroy(stream));
+}

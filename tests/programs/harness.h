@@ -1,0 +1,82 @@
+// What the test programs share. They print facts as "name=value" lines, and at each checkpoint
+// leave the shim's report beside NVML's own figure, for the test to compare.
+#pragma once
+
+#include <cuda.h>
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+#include "include/cumemshim.h"
+
+// Works for the driver's, the runtime's and the libraries' results alike: 0 is success.
+#define CHECK(call) harness::Expect((call), 0, #call, __LINE__)
+#define CHECK_FAILS(call, error) harness::Expect((call), (error), #call, __LINE__)
+// Also prints the line, as the fact `name`, so that no test has to count lines.
+#define CHECK_AT(name, call) (CHECK(call), harness::Fact(name, __LINE__))
+
+namespace harness {
+
+inline constexpr std::size_t kKiB = 1024;
+inline constexpr std::size_t kMiB = 1024 * kKiB;
+inline constexpr std::size_t kGiB = 1024 * kMiB;
+
+inline void Expect(int result, int expected, const char* call, int line) {
+  if (result == expected) return;
+  std::fprintf(stderr, "line %d: %s gave %d, not %d\n", line, call, result, expected);
+  std::fflush(stdout);
+  _exit(70);
+}
+
+inline void Fact(const char* name, unsigned long long value) {
+  std::printf("%s=%llu\n", name, value);
+}
+
+inline std::string Uuid(int device) {
+  CUuuid uuid;
+  CHECK(reinterpret_cast<CUresult (*)(CUuuid*, CUdevice)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_LAZY),
+            CUDA_VERSION >= 13000 ? "cuDeviceGetUuid_v2" : "cuDeviceGetUuid"))(&uuid, device));
+  std::string text = "GPU";
+  for (int i = 0; i < 16; ++i) {
+    char digits[4];
+    std::snprintf(digits, sizeof(digits), "%02x", static_cast<unsigned char>(uuid.bytes[i]));
+    text += (i == 0 || i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "") + std::string(digits);
+  }
+  return text;
+}
+
+// 0 if NVML does not list this process.
+inline unsigned long long NvmlUsed(int device) {
+  struct Process {
+    unsigned pid;
+    unsigned long long used;
+    unsigned instances[2];
+  } processes[256];
+  void* const nvml = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
+  static const int started = reinterpret_cast<int (*)()>(dlsym(nvml, "nvmlInit_v2"))();
+  if (started != 0) return 0;
+  void* handle = nullptr;
+  unsigned count = 256;
+  CHECK(reinterpret_cast<int (*)(const char*, void**)>(dlsym(nvml, "nvmlDeviceGetHandleByUUID"))(
+      Uuid(device).c_str(), &handle));
+  CHECK(reinterpret_cast<int (*)(void*, unsigned*, Process*)>(
+      dlsym(nvml, "nvmlDeviceGetComputeRunningProcesses_v3"))(handle, &count, processes));
+  for (unsigned i = 0; i < count; ++i) {
+    if (processes[i].pid == static_cast<unsigned>(getpid())) return processes[i].used;
+  }
+  return 0;
+}
+
+// Writes NAME.json and NAME.nvml, which has a line for each of the first `devices` GPUs.
+inline void Checkpoint(const std::string& name, int devices = 1) {
+  if (cumemshim_write_report((name + ".json").c_str()) != 0) return;
+  std::ofstream nvml(name + ".nvml");
+  for (int device = 0; device < devices; ++device) nvml << NvmlUsed(device) << "\n";
+}
+
+}  // namespace harness

@@ -1,0 +1,96 @@
+// Programs that leak or free badly, and correct ones that might be taken for such.
+#include <sys/wait.h>
+
+#include <optional>
+
+#include "tests/programs/scenario.h"
+
+namespace imaging {
+
+struct Decoder {
+  [[gnu::noinline]] static void LoadFrame(std::size_t size) {
+    CUdeviceptr block = 0;
+    CHECK_AT("frame", cuMemAlloc(&block, size));
+  }
+};
+
+[[gnu::always_inline]] inline void Inlined() {
+  CUdeviceptr block = 0;
+  CHECK_AT("inlined", cuMemAllocAsync(&block, 1000, nullptr));
+}
+
+}  // namespace imaging
+
+SCENARIO(Leak) {
+  StartCuda();
+  Checkpoint("start");
+  CUdeviceptr freed = 0;
+  CHECK(cuMemAlloc(&freed, 7 * kMiB));
+  for (int i = 0; i < 3; ++i) imaging::Decoder::LoadFrame(kMiB + 24);
+  imaging::Inlined();
+  Checkpoint("allocated");
+  CHECK(cuMemFree(freed));
+  Checkpoint("end");
+}
+
+SCENARIO(LeakThenRelease) {
+  StartCuda();
+  imaging::Decoder::LoadFrame(3 * kMiB);
+  CHECK(cuDevicePrimaryCtxRelease(0));
+}
+
+SCENARIO(Clean) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  CHECK(cuMemAlloc(&block, kMiB));
+  CHECK(cuMemFree(block));
+  CHECK(cuMemFree(0));
+  CHECK(cuDevicePrimaryCtxRelease(0));
+}
+
+SCENARIO(FreedByStaticDestructor) {
+  struct Buffer {
+    ~Buffer() { cuMemFree(block); }
+    CUdeviceptr block = 0;
+  };
+  // Built before CUDA starts, so destroyed after the driver has shut down.
+  static Buffer buffer;
+  StartCuda();
+  CHECK(cuMemAlloc(&buffer.block, kMiB));
+}
+
+SCENARIO(ForkWhileHoldingMemory) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  CHECK(cuMemAlloc(&block, kMiB));
+  const pid_t child = fork();
+  if (child == 0) std::exit(0);
+  int status = 0;
+  waitpid(child, &status, 0);
+  Fact("child_status", status);
+  CHECK(cuMemFree(block));
+}
+
+SCENARIO(ChildStartsCudaAndLeaks) {
+  const pid_t child = fork();
+  if (child == 0) return LeakThenRelease();
+  int status = 0;
+  waitpid(child, &status, 0);
+  Fact("child_status", WEXITSTATUS(status));
+}
+
+SCENARIO(BadFrees) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  CHECK(cuMemAlloc(&block, kMiB));
+  CHECK_FAILS(cuMemFree(block + 512), CUDA_ERROR_INVALID_VALUE);
+  CHECK_FAILS(cuMemFreeHost(reinterpret_cast<void*>(block)), CUDA_ERROR_INVALID_VALUE);
+  Checkpoint("still_live");
+  CHECK_AT("first_free", cuMemFree(block));
+  CHECK_FAILS(cuMemFree(block), CUDA_ERROR_INVALID_VALUE);
+}
+
+SCENARIO(Killed) {
+  StartCuda();
+  raise(SIGKILL);
+}

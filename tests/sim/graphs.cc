@@ -1,0 +1,86 @@
+// Graphs, of which only the memory nodes are modelled.
+#include "tests/sim/driver.h"
+
+struct CUgraphNode_st {
+  CUgraphNodeType type;
+  CUdeviceptr address = 0;
+  sim::U64 size = 0;
+  int gpu = 0;
+};
+
+struct CUgraph_st {
+  std::list<CUgraphNode_st> nodes;
+};
+
+struct CUgraphExec_st {
+  std::list<CUgraphNode_st> nodes;
+  bool auto_free = false;
+};
+
+namespace sim {
+
+CUresult CaptureAllocation(CUstream stream, CUdeviceptr* out, U64 size) {
+  *out = ReserveAddresses(size);
+  stream->capture->nodes.push_back(
+      {CU_GRAPH_NODE_TYPE_MEM_ALLOC, *out, size, stream->context->gpu});
+  return CUDA_SUCCESS;
+}
+
+CUresult CaptureFree(CUstream stream, CUdeviceptr address) {
+  const auto live = TheDriver().allocations.find(address);
+  if (live != TheDriver().allocations.end() && live->second.family != Allocation::Family::kGraph) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  stream->capture->nodes.push_back({CU_GRAPH_NODE_TYPE_MEM_FREE, address});
+  return CUDA_SUCCESS;
+}
+
+}  // namespace sim
+
+CUresult cuGraphCreate(CUgraph* out, unsigned /*flags*/) {
+  *out = new CUgraph_st;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  delete graph;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph graph, unsigned long long flags) {
+  *out = new CUgraphExec_st{graph->nodes,
+                            (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec graph) {
+  delete graph;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream /*stream*/) {
+  SIM_ENTER();
+  for (const CUgraphNode_st& node : graph->nodes) {
+    if (node.type != CU_GRAPH_NODE_TYPE_MEM_ALLOC || !driver.allocations.contains(node.address))
+      continue;
+    if (!graph->auto_free) return CUDA_ERROR_INVALID_VALUE;
+    sim::FreeAllocation(node.address);
+  }
+  for (const CUgraphNode_st& node : graph->nodes) {
+    if (node.type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
+      sim::FreeAllocation(node.address);
+    } else if (driver.gpus[node.gpu].graph_memory.Cover(node.address, node.size)) {
+      driver.allocations[node.address] = {
+          .family = sim::Allocation::Family::kGraph, .size = node.size, .gpu = node.gpu};
+    } else {
+      return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGraphMemTrim(CUdevice gpu) {
+  SIM_ENTER();
+  driver.gpus[gpu].graph_memory.Trim(0);
+  return CUDA_SUCCESS;
+}

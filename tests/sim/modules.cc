@@ -1,0 +1,46 @@
+// Modules of one PTX kernel, of which only the name and the stack frame are read.
+#include "tests/sim/driver.h"
+
+struct CUfunc_st {
+  std::string name;
+  sim::U64 frame = 0;
+};
+
+struct CUmod_st {
+  CUfunc_st kernel;
+  sim::MemoryPtr code;
+};
+
+CUresult cuModuleLoadData(CUmodule* out, const void* image) {
+  SIM_ENTER_CONTEXT();
+  const std::string ptx = static_cast<const char*>(image);
+  const std::size_t frame = ptx.find("frame[");
+  *out = new CUmod_st{.code = sim::AllocateVideo(context->gpu, sim::kBlock)};
+  if (frame != std::string::npos) (*out)->kernel.frame = std::stoull(ptx.substr(frame + 6));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  SIM_ENTER();
+  delete module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* out, CUmodule module, const char* name) {
+  module->kernel.name = name;
+  *out = &module->kernel;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                        CUstream /*stream*/, void** arguments, void** extra) {
+  SIM_ENTER_CONTEXT();
+  // Enough to notice arguments that were lost on the way here.
+  if (grid_x * grid_y * grid_z * block_x * block_y * block_z == 0 || shared > 65536 ||
+      arguments == nullptr || extra != nullptr) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  return kernel->frame > context->stack_size ? sim::ResizeLocalMemory(context, kernel->frame)
+                                             : CUDA_SUCCESS;
+}

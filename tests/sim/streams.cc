@@ -1,0 +1,84 @@
+// Streams, events and the state of captures.
+#include <utility>
+
+#include "tests/sim/driver.h"
+
+namespace sim {
+namespace {
+
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+}  // namespace
+
+CUstream RealStream(CUstream stream) {
+  return stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD ? nullptr : stream;
+}
+
+bool BreaksCapture() {
+  if (capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
+  for (CUstream stream : TheDriver().capturing) stream->capture_broken = true;
+  return !TheDriver().capturing.empty();
+}
+
+}  // namespace sim
+
+CUresult cuStreamCreate(CUstream* out, unsigned /*flags*/) {
+  SIM_ENTER_CONTEXT();
+  // Taken in steps as streams are made, and kept when they are destroyed.
+  if (++context->stream_count % 4 == 0) {
+    context->own_memory.push_back(sim::AllocateVideo(context->gpu, sim::kBlock));
+  }
+  *out = new CUstream_st{context};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  SIM_ENTER();
+  delete stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream /*stream*/) { return cuCtxSynchronize(); }
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* out) {
+  *out = sim::RealStream(stream) != nullptr ? stream->context : sim::Current();
+  return *out != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+  SIM_ENTER();
+  driver.capturing.insert(stream);
+  stream->capture_broken = false;
+  return cuGraphCreate(&stream->capture, 0);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* out) {
+  SIM_ENTER();
+  driver.capturing.erase(stream);
+  *out = std::exchange(stream->capture, nullptr);
+  return stream->capture_broken ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  const bool capturing = sim::RealStream(stream) != nullptr && stream->capture != nullptr;
+  *status = capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, sim::capture_mode);
+  return CUDA_SUCCESS;
+}
+
+struct CUevent_st {};
+
+CUresult cuEventCreate(CUevent* out, unsigned /*flags*/) {
+  SIM_ENTER_CONTEXT();
+  *out = new CUevent_st;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  return CUDA_SUCCESS;
+}
