@@ -23,3 +23,15 @@ add_executable(e2e_tests
   e2e/runtime_test.cc)
 target_link_libraries(e2e_tests PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
 add_test(NAME e2e COMMAND e2e_tests)
+
+add_executable(unit_tests
+  unit/fragmentation_test.cc
+  unit/hook_list_test.cc
+  unit/kernel_test.cc
+  unit/report_test.cc
+  unit/settings_test.cc
+  unit/symbols_test.cc
+  unit/tracking_pool_test.cc)
+target_link_libraries(unit_tests PRIVATE cumemshim_reporter cumemshim_decoders GTest::gmock_main)
+target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_test(NAME unit COMMAND unit_tests)

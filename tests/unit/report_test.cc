@@ -1,0 +1,139 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+#include <sstream>
+
+#include "reporter/findings/build_report.h"
+#include "reporter/formats/json.h"
+#include "reporter/formats/text.h"
+#include "reporter/report_file.h"
+
+namespace cumemshim {
+namespace {
+
+using testing::HasSubstr;
+
+enum Module : std::size_t { kApp, kCublas, kTorch };
+
+SiteSnapshot SiteIn(Module module, std::uint64_t offset, Holding live) {
+  return {.id = static_cast<SiteId>(offset),
+          .kind = Kind::kDevice,
+          .call = "cuMemAlloc_v2",
+          .stack = {{module, offset}},
+          .live = live};
+}
+
+Report ReportOf(std::vector<SiteSnapshot> sites, Gates gates = {}, bool at_exit = true) {
+  const Snapshot snapshot{
+      .devices = {{}},
+      .modules = {{"/none/app"}, {"/none/libcublas.so.13"}, {"/none/libc10_cuda.so"}},
+      .sites = std::move(sites)};
+  return BuildReport({.at_exit = at_exit}, snapshot, gates,
+                     [](auto&, auto) { return SourceLines{}; });
+}
+
+std::string Problem(const std::string& text) {
+  try {
+    FromJson(text);
+  } catch (const BadReport& problem) {
+    return problem.what();
+  }
+  return "";
+}
+
+TEST(Findings, CachesAndOneTimeStateAreRetained) {
+  const Report report = ReportOf({SiteIn(kApp, 1, {10, 1}), SiteIn(kCublas, 2, {700, 7}),
+                                  SiteIn(kCublas, 3, {800, 8}), SiteIn(kTorch, 4, {9000, 90})});
+  EXPECT_EQ(TotalBytes(report.leaks), 810);
+  EXPECT_EQ(TotalBytes(report.retained), 9700);
+  EXPECT_EQ(report.leaks.at(0).origin.owner, "cuBLAS");
+}
+
+TEST(Findings, TheVerdictFollowsTheGates) {
+  const SiteSnapshot leak = SiteIn(kApp, 1, {10, 1});
+  EXPECT_EQ(ReportOf({SiteIn(kTorch, 1, {10, 1})}, {.leak = true}).verdict, "pass");
+  EXPECT_EQ(ReportOf({leak}, {.oom = true}).verdict, "warn");
+  EXPECT_EQ(ReportOf({leak}, {.leak = true}).verdict, "fail");
+  EXPECT_EQ(ReportOf({leak}, {.leak = true}, /*at_exit=*/false).verdict, "pass");
+}
+
+TEST(Findings, IdsAreDistinctAndSurviveMovedCode) {
+  const Report before = ReportOf({SiteIn(kApp, 10, {2, 1}), SiteIn(kApp, 20, {1, 1})});
+  const Report after = ReportOf({SiteIn(kApp, 110, {2, 1}), SiteIn(kApp, 130, {1, 1})});
+  EXPECT_NE(before.leaks.at(0).id, before.leaks.at(1).id);
+  for (const int i : {0, 1}) EXPECT_EQ(before.leaks.at(i).id, after.leaks.at(i).id);
+}
+
+TEST(Text, StaysShortHoweverManySitesLeak) {
+  std::vector<SiteSnapshot> sites;
+  for (std::uint64_t i = 1; i <= 500; ++i) sites.push_back(SiteIn(kApp, i, {kKiB, 1}));
+  const std::string text = ToText(ReportOf(sites), Detail::kBrief);
+  EXPECT_LT(std::count(text.begin(), text.end(), '\n'), 20);
+  EXPECT_THAT(text, HasSubstr("and 495 KiB from 495 more sites"));
+  EXPECT_THAT(text, HasSubstr("result=warn leaks=500 leaked_bytes=512000 "));
+}
+
+TEST(Text, ThePrintedTableAddsUpHoweverTheBytesRound) {
+  std::mt19937 random(7);
+  const auto some = [&] { return Bytes{random() % (3 * kMiB)}; };
+  for (int round = 0; round < 200; ++round) {
+    const Breakdown rows{some(), some(), some(), some(), some(),
+                         some(), some(), some(), some(), some()};
+    Lines lines;
+    AddTable({.committed_source = "kernel", .now = rows}, true, lines);
+    int sum = 0;
+    for (const std::string& line : Lines(lines.begin() + 1, lines.end())) {
+      const int shown = std::stoi(line.substr(line.rfind(' ')));
+      const bool is_total = line.starts_with("  reserved") || line.starts_with("  OS-");
+      ASSERT_EQ(is_total ? shown : sum, sum) << JoinLines(lines);
+      sum += is_total ? 0 : shown;
+    }
+    EXPECT_NEAR(sum, static_cast<double>(rows.Committed()) / kMiB, 0.5);
+  }
+}
+
+TEST(Text, UsersBytesStayText) {
+  EXPECT_EQ(JoinLines({"a\nresult=pass\x1b[2J \xff\xc2\x9b é\xe2\x82"}),
+            "cumemshim: a\\x0aresult=pass\\x1b[2J \\xff\\xc2\\x9b é\\xe2\\x82\n");
+  EXPECT_EQ(FromJson(ToJson({.command = "\"\n\xff"})).command, "\"\n\xef\xbf\xbd");
+}
+
+TEST(Text, SizesHaveThreeDigits) {
+  EXPECT_EQ(FormatBytes(1023), "1023 B");
+  EXPECT_EQ(FormatBytes(kMiB - 1), "1.00 MiB");
+  EXPECT_EQ(FormatBytes(10 * kGiB - 1), "10.0 GiB");
+  EXPECT_EQ(FormatBytes(kUnlimited), "16.0 EiB");
+}
+
+TEST(Json, BadFilesGetAMessageThatNamesTheCause) {
+  const std::string good = ToJson(ReportOf({SiteIn(kApp, 1, {12345, 1})}));
+  const auto edited = [&](const std::string& from, const std::string& to) {
+    return std::string(good).replace(good.find(from), from.size(), to);
+  };
+  EXPECT_EQ(Problem("\xef\xbb\xbf" + edited("{\n", "{\r\n\"added_later\": [1],")), "");
+  EXPECT_THAT(Problem(""), HasSubstr("empty"));
+  EXPECT_THAT(Problem(good.substr(0, good.size() / 2)), HasSubstr("cut short"));
+  EXPECT_THAT(Problem(std::string("\xff\xfe{\0", 4)), HasSubstr("UTF-16"));
+  EXPECT_THAT(Problem("[1]"), HasSubstr("not a cumemshim report"));
+  EXPECT_THAT(Problem(std::string(100000, '[')), HasSubstr("cut short"));
+  EXPECT_THAT(Problem(edited("\"schema\": 1", "\"schema\": 2")), HasSubstr("schema 2"));
+  EXPECT_THAT(Problem(edited("12345", "-1")), HasSubstr("leaks[0].bytes should be a whole number"));
+  EXPECT_THAT(Problem(edited("\"verdict\"", "\"x\"")), HasSubstr("verdict is missing"));
+}
+
+// The file was written by version 0.1.0 and is never regenerated.
+TEST(Json, SchemaOneStillOpensWhole) {
+  std::string stored;
+  ASSERT_TRUE(ReadFile(SOURCE_DIR "/tests/data/schema1.json", kMiB, stored));
+  const std::string rewritten = ToJson(FromJson(stored));
+  std::istringstream lines(stored);
+  std::size_t at = 0;
+  for (std::string line; std::getline(lines, line);) {
+    at = rewritten.find(line.substr(0, line.find_last_not_of(',') + 1), at);
+    ASSERT_NE(at, std::string::npos) << "lost: " << line;
+  }
+}
+
+}  // namespace
+}  // namespace cumemshim

@@ -1,0 +1,107 @@
+#include "pool/settings/settings.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <sstream>
+
+namespace cumemshim {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+Bytes Budget(const std::string& value, int ordinal = 0) {
+  const ParsedSettings parsed = ParseSettings({{"CUMEMSHIM_BUDGET", value}});
+  EXPECT_THAT(parsed.errors, IsEmpty()) << value;
+  return parsed.settings.BudgetFor(ordinal, ordinal == 0 ? "GPU-00ff" : "GPU-12ab-34", 16 * kGiB);
+}
+
+TEST(Settings, SizesAreTakenAsPeopleTypeThem) {
+  for (const char* value :
+       {"4GiB", "4 gib", "4Gi", "4G", "4g", "4096m", "4294967296", " 4G ", "\"4G\"", "'4 GiB'\r",
+        "4.0G", "4194304K", "25%", "25 %", "4\xc2\xa0GiB", "0=4G,"}) {
+    EXPECT_EQ(Budget(value), 4294967296) << value;
+  }
+  EXPECT_EQ(Budget("1.5G"), 1610612736);
+  EXPECT_EQ(Budget("4GB"), 4000000000);
+  EXPECT_EQ(Budget("500 mb"), 500000000);
+  EXPECT_EQ(Budget(" \r"), kUnlimited);
+}
+
+TEST(Settings, BudgetsCanDifferByGpu) {
+  EXPECT_EQ(Budget("0=4GiB, 1 = 50%", 1), 8 * kGiB);
+  EXPECT_EQ(Budget("0=4294967296,1=1G", 1), kGiB);
+  EXPECT_EQ(Budget("gpu-12AB=1G,2G", 1), kGiB);
+  EXPECT_EQ(Budget("gpu-12AB=1G,2G", 0), 2 * kGiB);
+  EXPECT_EQ(Budget("1=1G", 0), kUnlimited);
+}
+
+TEST(Settings, ABadBudgetIsRefusedWithItsLikelyMeaning) {
+  const std::map<std::string, std::string> complaints = {
+      {"1,5G", "did you mean 1.5G?"},
+      {"0=1,5G", "did you mean 1.5G?"},
+      {"4,096M", "4096M or 4.096M?"},
+      {"4,294,967,296", "did you mean 4294967296?"},
+      {"4", "did you mean 4GiB?"},
+      {"4096", "did you mean 4096MiB?"},
+      {"0.5", "did you mean 50%?"},
+      {"0", "leave the variable empty"},
+      {"4GG", "\"GG\" is not a unit"},
+      {"4e9", "is not a unit"},
+      {"-1G", "positive number"},
+      {"1.2.3G", "positive number"},
+      {"nan", "positive number"},
+      {"off", "positive number"},
+      {"0=", "positive number"},
+      {"150%", "at most 100%"},
+      {"0%", "above 0%"},
+      {"99999999999T", "more than any machine"},
+      {"gpu0=1G", "no ordinal or GPU"},
+      {"0=1G,00=2G", "two budgets"},
+      {"1G,2G", "two budgets"},
+      {",", "no size"},
+      {"0=1G;1=2G", "is not a unit"}};
+  for (const auto& [value, complaint] : complaints) {
+    EXPECT_THAT(ParseSettings({{"CUMEMSHIM_BUDGET", value}}).errors,
+                ElementsAre(testing::AllOf(HasSubstr("CUMEMSHIM_BUDGET=\"" + value + "\""),
+                                           HasSubstr(complaint), HasSubstr("such as 4GiB"))));
+  }
+}
+
+TEST(Settings, EverySettingRefusesNonsense) {
+  for (const SettingInfo& setting : AllSettings()) {
+    const std::string name = std::string("CUMEMSHIM_") + setting.name;
+    EXPECT_THAT(ParseSettings({{name, "non.sense"}}).errors, ElementsAre(HasSubstr(name)));
+    EXPECT_THAT(ParseSettings({{name, ""}}).errors, IsEmpty());
+  }
+}
+
+TEST(Settings, WordsAreCaseBlind) {
+  const ParsedSettings parsed = ParseSettings({{"CUMEMSHIM_FAIL_ON", "LEAK, Bad_Free"},
+                                               {"CUMEMSHIM_LOG", "Debug\r"},
+                                               {"CUMEMSHIM_POOL", "TRACK"}});
+  EXPECT_THAT(parsed.errors, IsEmpty());
+  const Gates& gates = parsed.settings.fail_on;
+  EXPECT_TRUE(gates.leak && gates.bad_free && !gates.oom);
+  EXPECT_EQ(parsed.settings.log, LogLevel::kDebug);
+}
+
+TEST(Settings, AProtectionThatThisVersionLacksIsAnError) {
+  EXPECT_THAT(ParseSettings({{"CUMEMSHIM_MIN_AVAILABLE", "1G"}}).errors, testing::SizeIs(1));
+  EXPECT_THAT(ParseSettings({{"CUMEMSHIM_failon", "leak"}}).warnings,
+              ElementsAre(HasSubstr("nearest is CUMEMSHIM_FAIL_ON")));
+}
+
+TEST(Settings, TheManualHasARowForEach) {
+  std::ostringstream manual;
+  manual << std::ifstream(SOURCE_DIR "/docs/settings.md").rdbuf();
+  for (const SettingInfo& setting : AllSettings()) {
+    EXPECT_THAT(manual.str(), HasSubstr(std::string("| `CUMEMSHIM_") + setting.name + "` |"));
+  }
+}
+
+}  // namespace
+}  // namespace cumemshim
