@@ -5,9 +5,13 @@ add_library(cumemshim_pool STATIC
   ledger/device_account.cc
   ledger/estimator.cc
   ledger/granule_cover.cc
+  ledger/graph_plans.cc
+  ledger/growth_watch.cc
   ledger/ledger.cc
+  ledger/object_table.cc
   ledger/virtual_memory.cc
   region/event_log.cc
+  region/low_water.cc
   region/pool_table.cc
   region/site_table.cc
   settings/parsers.cc

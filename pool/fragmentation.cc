@@ -51,6 +51,9 @@ void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
     filled[start / granule] += head;
     if (head < block.size) filled[(end - 1) / granule] += (end - 1) % granule + 1;
     note_gap_until(start);
+    if (start % granule == 0 && block.size > granule / 2) {
+      allocator.rounding += RoundUp(block.size, granule) - block.size;
+    }
     previous_end = end;
   }
   note_gap_until(RoundUp(previous_end, granule));
@@ -59,6 +62,9 @@ void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
   const Bytes pinned_down = std::clamp(cover.covered(), allocator.in_use, allocator.reserved);
   allocator.trapped = pinned_down - allocator.in_use;
   allocator.releasable = allocator.reserved - pinned_down;
+  // Only the driver's own blocks are rounded up, and it may put small ones into what is left over.
+  allocator.rounding =
+      allocator.purpose == Purpose::kBlocks ? std::min(allocator.rounding, allocator.trapped) : 0;
   // A pool maps its idle granules side by side when it needs to, so together they are one piece.
   allocator.largest_free =
       std::max(std::min(allocator.largest_free, allocator.trapped), allocator.releasable);
@@ -86,6 +92,9 @@ std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<Pla
         blocks.begin(), blocks.end(), like,
         [](const PlacedBlock& a, const PlacedBlock& b) { return AllocatorOf(a) < AllocatorOf(b); });
     MeasureAllocator({begin, end}, granule, allocator);
+    // What a graph allocates and frees by itself is not in the ledger, but needs chunks too.
+    allocator.estimated =
+        kind == Kind::kGraphMemory || !ledger.account(allocator.device).TrustsKernel();
     if (allocator.reserved != 0) allocators.push_back(std::move(allocator));
   };
 
@@ -98,6 +107,10 @@ std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<Pla
       if (pool.device != device || pool.kind != Kind::kAsync) continue;
       measure({Purpose::kPools, device, pool, pool.committed}, Kind::kAsync, pool.chunk);
     }
+    measure({.purpose = Purpose::kGraphs,
+             .device = device,
+             .reserved = committed[Index(Purpose::kGraphs)]},
+            Kind::kGraphMemory, kUsualPoolChunk);
   }
   return allocators;
 }

@@ -13,7 +13,7 @@ namespace cumemshim {
 void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
                       AllocatorSnapshot& allocator);
 
-// One entry for the driver's blocks and one for each CUDA pool, where they hold memory.
+// One entry for the driver's blocks, each CUDA pool and the graph pool, where they hold memory.
 std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<PlacedBlock> blocks);
 
 }  // namespace cumemshim

@@ -1,23 +1,48 @@
-// The ledger's categories. Their numbers are part of the region's format: only append.
+// The ledger's categories. Their numbers are part of the region's format, and of its version.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace cumemshim {
 
-// The family of calls that made a block.
+// What a call site makes.
 enum class Kind : std::uint8_t {
+  // In use on a GPU.
   kDevice,
   kAsync,
   kArray,
   kVirtual,
+  kGraphMemory,
+  // Shown beside the GPU's figures.
   kManaged,
   kPinned,
   kRegistered,
   kHostVirtual,
-  kOther,  // A call that makes no block, remembered for its stack.
+  kImported,
+  // Objects, which are counted rather than measured.
+  kAddressRange,
+  kStream,
+  kEvent,
+  kGraph,
+  kExecutableGraph,
+  kModule,
+  kLibrary,
+  kTexture,
+  kSurface,
+  kPool,
+  kContext,
+  // Memory that the driver took for itself during the call.
+  kHidden,
+  // Calls that make nothing, remembered for their stack.
+  kFree,
+  kOther,
 };
+
+// The amounts that are kept beside the GPUs' figures.
+enum class Side : std::uint8_t { kPinned, kManaged, kImported, kAddressSpace };
+inline constexpr std::size_t kSideCount = 4;
 
 // What the kernel driver gave GPU memory for.
 enum class Purpose : std::uint8_t {
@@ -36,7 +61,18 @@ enum class Purpose : std::uint8_t {
 };
 inline constexpr std::size_t kPurposeCount = 10;
 
-constexpr bool IsOnGpu(Kind kind) { return kind <= Kind::kVirtual; }
+constexpr bool IsOnGpu(Kind kind) { return kind <= Kind::kGraphMemory; }
+constexpr bool IsPinned(Kind kind) { return kind >= Kind::kPinned && kind <= Kind::kHostVirtual; }
+constexpr bool IsObject(Kind kind) { return kind >= Kind::kAddressRange && kind <= Kind::kContext; }
+constexpr bool IsReserved(Purpose purpose) { return purpose <= Purpose::kGraphs; }
+
+constexpr std::optional<Side> SideOf(Kind kind) {
+  if (IsPinned(kind)) return Side::kPinned;
+  if (kind == Kind::kManaged) return Side::kManaged;
+  if (kind == Kind::kImported) return Side::kImported;
+  if (kind == Kind::kAddressRange) return Side::kAddressSpace;
+  return std::nullopt;
+}
 
 // For kinds that are on the GPU.
 constexpr Purpose PurposeOf(Kind kind) {
@@ -47,6 +83,8 @@ constexpr Purpose PurposeOf(Kind kind) {
       return Purpose::kArrays;
     case Kind::kVirtual:
       return Purpose::kVirtual;
+    case Kind::kGraphMemory:
+      return Purpose::kGraphs;
     default:
       return Purpose::kBlocks;
   }
@@ -58,6 +96,17 @@ enum class CommittedSource : std::uint8_t { kKernel, kNvml, kEstimate };
 enum class EventType : std::uint8_t { kWarning, kOom, kBadFree };
 inline constexpr std::size_t kEventTypeCount = 3;
 
-enum class Cause : std::uint8_t { kUnknown, kBudget, kDeviceFull, kPinnedHost };
+enum class Cause : std::uint8_t {
+  kUnknown,
+  kBudget,
+  kDeviceFull,
+  kPinnedHost,
+  kFragmentation,
+  kAddressSpace,
+  kLocalMemory
+};
+
+// What was wrong with a free.
+enum class Mistake : std::uint8_t { kNone, kUnknownPointer, kDoubleFree, kInterior, kWrongFamily };
 
 }  // namespace cumemshim

@@ -5,11 +5,20 @@
 namespace cumemshim {
 namespace {
 
+// Less host time than this at a site is no stall.
+constexpr std::uint64_t kNotableNanoseconds = 1'000'000;
+
 Holding HeldAtPeak(const Region& region, const SiteRecord& site) {
   if (!IsOnGpu(site.kind)) return {};
   const bool changed_since_peak = site.epoch == region.devices[site.device].peak_epoch;
   if (changed_since_peak) return {site.bytes_at_peak, site.count_at_peak};
   return {site.bytes, site.count};
+}
+
+bool IsNotable(const Region& region, const SiteRecord& site) {
+  return site.count != 0 || site.abandoned_count != 0 || site.idle_contexts != 0 ||
+         HeldAtPeak(region, site).count != 0 || site.nanoseconds >= kNotableNanoseconds ||
+         IsObject(site.kind) || site.kind == Kind::kImported;
 }
 
 SiteSnapshot CopySite(const Region& region, SiteId id) {
@@ -20,7 +29,14 @@ SiteSnapshot CopySite(const Region& region, SiteId id) {
                     .call = std::string(TextOf(region, record.call)),
                     .live = {record.bytes, record.count},
                     .abandoned = {record.abandoned_bytes, record.abandoned_count},
-                    .at_peak = HeldAtPeak(region, record)};
+                    .at_peak = HeldAtPeak(region, record),
+                    .created = record.created,
+                    .times = {record.calls, record.nanoseconds, record.slowest,
+                              record.waiting_calls, record.waiting_nanoseconds},
+                    .purpose = record.purpose,
+                    .kernel = std::string(TextOf(region, record.kernel)),
+                    .bytes_per_thread = record.bytes_per_thread,
+                    .idle_contexts = record.idle_contexts};
   for (const Frame frame : StackOf(region, record)) {
     site.stack.push_back(frame.is_text()
                              ? RawFrame{.text = std::string(TextOf(region, frame.text()))}
@@ -48,12 +64,15 @@ DeviceSnapshot CopyDevice(const Ledger& ledger, int device) {
                    .total = record.total,
                    .budget = record.budget},
           .source = record.source,
-          .figures = ledger.account(device).Read()};
+          .figures = ledger.account(device).Read(),
+          .limit = ledger.account(device).limit()};
 }
 
 absl::flat_hash_set<SiteId> SitesReferredTo(const Snapshot& snapshot) {
   absl::flat_hash_set<SiteId> sites;
-  for (const Event& event : snapshot.events.recent) sites.insert(event.site);
+  for (const Event& event : snapshot.events.recent) {
+    sites.insert({event.site, event.block_site, event.earlier_free});
+  }
   for (const AllocatorSnapshot& allocator : snapshot.allocators) {
     sites.insert({allocator.pool.created_at, allocator.pool.threshold_set_at});
     for (const SiteHolding& holder : allocator.held_by) sites.insert(holder.site);
@@ -65,10 +84,12 @@ absl::flat_hash_set<SiteId> SitesReferredTo(const Snapshot& snapshot) {
 
 Snapshot ReadSnapshot(Ledger& ledger, std::vector<AllocatorSnapshot> allocators) {
   const Region& region = ledger.region();
-  Snapshot snapshot{.pinned = {region.pinned.now, region.pinned.peak},
-                    .managed = {region.managed.now, region.managed.peak},
+  Snapshot snapshot{.nanoseconds = ledger.Now(),
                     .allocators = std::move(allocators),
                     .events = ledger.events().Read()};
+  for (std::size_t side = 0; side < kSideCount; ++side) {
+    snapshot.sides[side] = {region.sides[side].now, region.sides[side].peak};
+  }
   for (int device = 0; device < ledger.device_count(); ++device) {
     snapshot.devices.push_back(CopyDevice(ledger, device));
   }
@@ -76,17 +97,22 @@ Snapshot ReadSnapshot(Ledger& ledger, std::vector<AllocatorSnapshot> allocators)
   for (std::uint32_t i = 0, count = region.site_count; i < count; ++i) {
     const SiteRecord& site = region.sites[i];
     const auto id = static_cast<SiteId>(i);
-    if (site.count != 0 || site.abandoned_count != 0 || HeldAtPeak(region, site).count != 0 ||
-        referred_to.contains(id)) {
+    const std::optional<Growth> growth = ledger.growth().Read(
+        id, snapshot.nanoseconds, IsObject(site.kind) ? site.count : site.bytes);
+    if (growth || IsNotable(region, site) || referred_to.contains(id)) {
       snapshot.sites.push_back(CopySite(region, id));
+      snapshot.sites.back().growth = growth;
     }
   }
   snapshot.modules = CopyModules(region);
   return snapshot;
 }
 
-Snapshot ReadSite(const Region& region, SiteId site) {
-  Snapshot snapshot{.sites = {CopySite(region, site)}};
+Snapshot ReadSitesOf(const Region& region, const Event& event) {
+  Snapshot snapshot;
+  for (const SiteId site : {event.site, event.block_site, event.earlier_free}) {
+    snapshot.sites.push_back(CopySite(region, site));
+  }
   snapshot.modules = CopyModules(region);
   return snapshot;
 }

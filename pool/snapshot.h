@@ -32,6 +32,15 @@ struct Holding {
   }
 };
 
+// Host time in the driver, in nanoseconds.
+struct CallTimes {
+  std::uint64_t calls = 0;
+  std::uint64_t total = 0;
+  std::uint64_t slowest = 0;
+  std::uint64_t waiting_calls = 0;
+  std::uint64_t waiting = 0;
+};
+
 struct SiteSnapshot {
   SiteId id = SiteId::kUnknown;
   Kind kind = Kind::kOther;
@@ -41,12 +50,21 @@ struct SiteSnapshot {
   Holding live;
   Holding abandoned;
   Holding at_peak;
+  std::uint64_t created = 0;
+  CallTimes times;
+  std::optional<Growth> growth;  // Of bytes, or for objects of their number.
+  // For hidden memory.
+  Purpose purpose = Purpose::kBlocks;
+  std::string kernel;
+  Bytes bytes_per_thread = 0;
+  std::uint32_t idle_contexts = 0;
 };
 
 struct DeviceSnapshot {
   DeviceInfo info;
   CommittedSource source = CommittedSource::kKernel;
   DeviceFigures figures;
+  Bytes limit = 0;  // The budget, or else what the device can give.
 };
 
 struct SiteHolding {
@@ -64,6 +82,8 @@ struct AllocatorSnapshot {
   Bytes releasable = 0;
   Bytes trapped = 0;
   Bytes largest_free = 0;
+  Bytes rounding = 0;  // Of the trapped bytes, those at the end of blocks that were rounded up.
+  bool estimated = false;
   // The sites whose blocks share a granule with trapped memory, largest first.
   std::vector<SiteHolding> held_by;
 };
@@ -71,10 +91,9 @@ struct AllocatorSnapshot {
 struct Snapshot {
   std::uint64_t nanoseconds = 0;  // Since the pool was made.
   std::vector<DeviceSnapshot> devices;
-  Level pinned;
-  Level managed;
+  std::array<Level, kSideCount> sides;
   std::vector<ModuleInfo> modules;
-  // Sorted by id. Sites that hold nothing and that nothing here refers to are left out.
+  // Sorted by id. Sites that a report would have nothing to say about are left out.
   std::vector<SiteSnapshot> sites;
   std::vector<AllocatorSnapshot> allocators;
   EventHistory events;
@@ -83,7 +102,7 @@ struct Snapshot {
 // Reads all but the allocators, which need the live blocks; their sites are included.
 Snapshot ReadSnapshot(Ledger& ledger, std::vector<AllocatorSnapshot> allocators);
 
-// A snapshot of nothing but one site, to name it while the program runs.
-Snapshot ReadSite(const Region& region, SiteId site);
+// A snapshot of nothing but the sites of one event, to name them while the program runs.
+Snapshot ReadSitesOf(const Region& region, const Event& event);
 
 }  // namespace cumemshim

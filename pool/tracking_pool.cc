@@ -5,8 +5,7 @@
 
 namespace cumemshim {
 
-TrackingPool::TrackingPool(Region& region, Clock clock)
-    : clock_(clock), start_(clock()), ledger_(region) {}
+TrackingPool::TrackingPool(Region& region, Clock clock) : ledger_(region, clock) {}
 
 void TrackingPool::AddDevice(const DeviceInfo& info, Limit warn) {
   const int device = ledger_.device_count();
@@ -20,15 +19,16 @@ bool TrackingPool::IsEstimated(const Block& block) const {
 
 void TrackingPool::Allocate(Block block, Upstream& upstream) {
   if (IsEstimated(block)) {
-    AllocateEstimated(block, upstream);
+    JudgeAndForward(block, estimators_[block.device]->GrowthFor(block), upstream);
+  } else if (block.kind == Kind::kManaged && ledger_.account(block.device).HasBudget()) {
+    JudgeAndForward(block, block.size, upstream);
   } else {
     Forward(block, upstream);
   }
 }
 
-void TrackingPool::AllocateEstimated(const Block& block, Upstream& upstream) {
+void TrackingPool::JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream) {
   DeviceAccount& account = ledger_.account(block.device);
-  const Bytes growth = estimators_[block.device]->GrowthFor(block);
   const Admission admission = account.Admit(growth, /*may_refuse=*/true);
   const absl::Cleanup settle = [&] {
     if (!admission.refused) account.Settle(growth, PurposeOf(block.kind), 0);
@@ -41,6 +41,11 @@ void TrackingPool::Forward(Block block, Upstream& upstream) {
   const std::optional<Allocation> made = upstream.Allocate();
   if (!made || made->address == Address{}) return;
   block.size = made->size;
+  // A program that carries on after destroying a context meant that as its way to free.
+  if (std::atomic<bool>& restarted = restarted_[block.device];
+      restarted.load(std::memory_order_relaxed) && restarted.exchange(false)) {
+    ledger_.ForgetAbandoned(block.device);
+  }
   // The driver has just been given at least this much. If we did not see that, we are blind.
   if (IsOnGpu(block.kind) && !IsEstimated(block) &&
       ledger_.account(block.device).committed() < block.size) {
@@ -49,8 +54,22 @@ void TrackingPool::Forward(Block block, Upstream& upstream) {
   if (block.kind == Kind::kVirtual || block.kind == Kind::kHostVirtual) {
     virtual_memory_.Created(static_cast<Handle>(made->address), block);
   } else {
-    Insert(made->address, block);
+    Adopt(made->address, block);
   }
+}
+
+void TrackingPool::Adopt(Address address, const Block& block) {
+  ledger_.CountCreation(block.site);
+  Insert(address, block);
+}
+
+void TrackingPool::GraphLaunched(Handle executable) {
+  const std::shared_ptr<const GraphPlan> plan =
+      graphs_.InUse() ? graphs_.PlanOf(executable) : nullptr;
+  if (plan == nullptr) return;
+  for (const Address address : plan->frees) Free(address, SiteId::kUnknown, [] { return true; });
+  // A graph that frees on relaunch gives the same addresses again, which replaces their records.
+  for (const auto& [address, block] : plan->allocates) Adopt(address, block);
 }
 
 void TrackingPool::Insert(Address address, const Block& block) {
@@ -66,12 +85,14 @@ void TrackingPool::Unplace(Address address, const Block& block) {
   if (IsEstimated(block)) estimators_[block.device]->Remove(address, block);
 }
 
-std::optional<Block> TrackingPool::Free(Address address, absl::FunctionRef<bool()> upstream) {
+std::optional<Block> TrackingPool::Free(Address address, SiteId site,
+                                        absl::FunctionRef<bool()> upstream) {
   // The record goes first, since another thread may be given this address at once.
   const std::optional<Block> block = blocks_.Take(address);
   if (block) {
     ledger_.Credit(*block);
     Unplace(address, *block);
+    frees_.Add(address, {block->site, site});
   }
   if (!upstream() && block) Insert(address, *block);
   return block;
@@ -86,13 +107,16 @@ void TrackingPool::ContextDestroyed(int device, absl::FunctionRef<bool(Handle)> 
     ledger_.Abandon(block);
     Unplace(address, block);
   }
+  objects_.AbandonIf(went_with_it);
   ledger_.account(device).SetBeforeTeardown(before);
+  if (!before) ledger_.ForgetAbandoned(device, Kind::kHidden);
 }
 
 void TrackingPool::ContextCreated(int device) {
   DeviceAccount& account = ledger_.account(device);
   account.SetBeforeTeardown(std::nullopt);
-  ledger_.ForgetAbandoned(device);
+  ledger_.ForgetAbandoned(device, Kind::kHidden);
+  restarted_[device] = true;
   // No context comes free of charge.
   if (account.committed() == 0) StopTrustingKernel(device);
 }
@@ -106,15 +130,53 @@ void TrackingPool::StopTrustingKernel(int device) {
   }
 }
 
+// Explaining a failure walks every block, and a program may fail in a loop.
+bool TrackingPool::MaySearch() { return searches_left_ > 0 && searches_left_-- > 0; }
+
+void TrackingPool::ExplainBadFree(Address address, const std::optional<Block>& block,
+                                  Event& event) {
+  const auto blame = [&](Mistake mistake, SiteId block_site) {
+    event.mistake = mistake;
+    event.block_site = block_site;
+    event.device = ledger_.region().sites[Index(block_site)].device;
+  };
+  event.mistake = Mistake::kUnknownPointer;
+  if (block) {
+    blame(Mistake::kWrongFamily, block->site);
+  } else if (const std::optional<PastFree> past = frees_.Find(address)) {
+    blame(Mistake::kDoubleFree, past->allocated_at);
+    event.earlier_free = past->freed_at;
+  } else if (MaySearch()) {
+    for (const auto& [start, live] : blocks_.List()) {
+      const bool inside = Index(address) - Index(start) < live.size;
+      if (inside && live.kind != Kind::kArray) blame(Mistake::kInterior, live.site);
+    }
+  }
+}
+
+void TrackingPool::ExplainOutOfMemory(Event& event) {
+  const Breakdown now = ledger_.account(event.device).Read().now;
+  if (event.requested == 0 || now.Reserved() - now.in_use < event.requested || !MaySearch()) return;
+  Bytes trapped = 0;
+  AllocatorSnapshot worst;
+  for (const AllocatorSnapshot& allocator : MeasureAllocators(ledger_, blocks_.List())) {
+    if (allocator.device != event.device) continue;
+    trapped += allocator.trapped;
+    if (allocator.trapped > worst.trapped) worst = allocator;
+  }
+  if (trapped < event.requested) return;
+  event.trapped = trapped;
+  if (!worst.held_by.empty()) event.block_site = worst.held_by[0].site;
+  if (event.cause == Cause::kDeviceFull) event.cause = Cause::kFragmentation;
+}
+
 bool TrackingPool::Record(Event event) {
-  event.nanoseconds = clock_() - start_;
+  event.nanoseconds = ledger_.Now();
   return ledger_.events().Add(event);
 }
 
 Snapshot TrackingPool::TakeSnapshot() {
-  Snapshot snapshot = ReadSnapshot(ledger_, MeasureAllocators(ledger_, blocks_.List()));
-  snapshot.nanoseconds = clock_() - start_;
-  return snapshot;
+  return ReadSnapshot(ledger_, MeasureAllocators(ledger_, blocks_.List()));
 }
 
 }  // namespace cumemshim

@@ -9,14 +9,14 @@
 #include "absl/functional/function_ref.h"
 #include "pool/ledger/block_map.h"
 #include "pool/ledger/estimator.h"
+#include "pool/ledger/free_history.h"
+#include "pool/ledger/graph_plans.h"
 #include "pool/ledger/ledger.h"
+#include "pool/ledger/object_table.h"
 #include "pool/ledger/virtual_memory.h"
 #include "pool/snapshot.h"
 
 namespace cumemshim {
-
-// Nanoseconds from any fixed point.
-using Clock = std::uint64_t (*)();
 
 // What a successful allocation call gave.
 struct Allocation {
@@ -47,12 +47,19 @@ class TrackingPool {
   void Allocate(Block block, Upstream& upstream);
   // Any free may meet any block. `upstream` returns whether the memory is gone. Returns the block
   // that was recorded at the address, freed or not.
-  std::optional<Block> Free(Address address, absl::FunctionRef<bool()> upstream);
+  std::optional<Block> Free(Address address, SiteId site, absl::FunctionRef<bool()> upstream);
+  // Records a block that no allocation call made.
+  void Adopt(Address address, const Block& block);
+  void GraphLaunched(Handle executable);
+
+  // These fill in why the driver said no. `block` is what Free returned.
+  void ExplainBadFree(Address address, const std::optional<Block>& block, Event& event);
+  void ExplainOutOfMemory(Event& event);
 
   // `before` is the figures from before the driver began, if this was the GPU's last context.
   void ContextDestroyed(int device, absl::FunctionRef<bool(Handle)> is_that_context,
                         std::optional<Breakdown> before);
-  // A program that carries on after destroying a context meant that as its way to free.
+
   void ContextCreated(int device);
   // Moves the GPU to estimates, and its budget to Allocate.
   void StopTrustingKernel(int device);
@@ -63,21 +70,29 @@ class TrackingPool {
 
   Ledger& ledger() { return ledger_; }
   VirtualMemory& virtual_memory() { return virtual_memory_; }
+  ObjectTable& objects() { return objects_; }
+  GraphPlans& graphs() { return graphs_; }
 
  private:
-  void AllocateEstimated(const Block& block, Upstream& upstream);
+  // For memory that the kernel boundary will not see.
+  void JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream);
   void Forward(Block block, Upstream& upstream);
   void Insert(Address address, const Block& block);
   void Unplace(Address address, const Block& block);
   bool IsEstimated(const Block& block) const;
+  bool MaySearch();
 
-  const Clock clock_;
-  const std::uint64_t start_;
   Ledger ledger_;
   VirtualMemory virtual_memory_{ledger_};
   std::array<std::unique_ptr<Estimator>, kMaxDevices> estimators_;
   std::mutex distrust_mutex_;
   BlockMap blocks_;
+  ObjectTable objects_{ledger_};
+  GraphPlans graphs_;
+  FreeHistory frees_;
+  // A context was created, and nothing has been allocated since.
+  std::array<std::atomic<bool>, kMaxDevices> restarted_{};
+  std::atomic<int> searches_left_ = 100;
 };
 
 }  // namespace cumemshim

@@ -38,8 +38,56 @@ struct Finding {
   Bytes bytes = 0;
   std::uint64_t count = 0;
   std::uint64_t abandoned_count = 0;  // Of `count`: never freed, but gone with their context.
-  std::string reason;                 // Why it is retained: "cache" or "library_state".
+  std::uint64_t created = 0;          // Ever, freed or not.
+  // Why it is retained ("cache", "library_state", "few_objects"), or may not be the leak that it
+  // seems ("static_initialisation").
+  std::string reason;
   Origin origin;
+};
+
+// One of the rates is zero: objects are counted, the rest is measured.
+struct GrowthFinding : Finding {
+  double bytes_per_second = 0;
+  double count_per_second = 0;
+  // Until the GPU's budget or capacity is reached, at the rate of all its growing sites.
+  std::optional<double> seconds_left;
+};
+
+// Memory that the driver took for itself.
+struct HiddenFinding : Finding {
+  std::string row;
+  std::string kernel;
+  Bytes bytes_per_thread = 0;
+  std::uint64_t idle_contexts = 0;
+};
+
+// Host time in one site's allocation or free calls.
+struct StallFinding : Finding {
+  std::uint64_t calls = 0;
+  double seconds = 0;
+  double slowest_seconds = 0;
+  std::uint64_t waiting_calls = 0;
+  double waiting_seconds = 0;
+  bool churn = false;
+};
+
+// What one library or allocator holds.
+struct OwnerTotal {
+  std::string owner;
+  Bytes bytes = 0;
+  std::uint64_t blocks = 0;
+  std::uint64_t objects = 0;
+  Bytes hidden_bytes = 0;
+};
+
+// CUPTI's list of allocations against the ledger's.
+struct AuditReport {
+  std::string problem;  // Why it did not run.
+  std::uint64_t agreed = 0;
+  std::uint64_t missed = 0;  // Seen by CUPTI alone.
+  Bytes missed_bytes = 0;
+  std::uint64_t unconfirmed = 0;  // Seen by the ledger alone.
+  Bytes memory = 0;               // The RAM that CUPTI took.
 };
 
 struct DeviceReport {
@@ -64,6 +112,8 @@ struct AllocatorReport {
   Bytes releasable = 0;
   Bytes trapped = 0;
   Bytes largest_free = 0;
+  Bytes rounding = 0;
+  bool estimated = false;
   std::vector<Finding> held_by;
   Bytes release_threshold = 0;
   std::optional<Origin> created_at;
@@ -80,6 +130,10 @@ struct EventReport {
   double seconds = 0;
   std::uint64_t count = 1;
   Origin origin;
+  Bytes trapped = 0;
+  std::string mistake;
+  std::optional<Origin> block;  // That was badly freed, or that traps memory.
+  std::optional<Origin> earlier_free;
 };
 
 struct EventCounts {
@@ -107,12 +161,21 @@ struct Report {
 
   std::vector<DeviceReport> devices;
   HostReport host;
+  Level imported;
+  Level address_space;
   std::vector<Finding> leaks;
   std::vector<Finding> retained;
   std::vector<Finding> peak_holders;
+  std::vector<GrowthFinding> growth;
+  std::vector<HiddenFinding> hidden;
+  std::vector<Finding> objects;
+  std::vector<OwnerTotal> owners;
+  std::vector<StallFinding> stalls;
   std::vector<AllocatorReport> fragmentation;
   std::vector<EventReport> events;
   EventCounts event_counts;
+  std::optional<AuditReport> audit;
+  Bytes shim_memory = 0;
 };
 
 inline Bytes TotalBytes(const std::vector<Finding>& findings) {

@@ -6,8 +6,10 @@ add_library(cumemshim_decoders STATIC
 target_link_libraries(cumemshim_decoders PUBLIC cumemshim_pool cuda_headers)
 
 add_library(cumemshim SHARED
+  audit/cupti_audit.cc
   driver/contexts.cc
   driver/fallback.cc
+  driver/graph_reader.cc
   driver/loader.cc
   driver/nvml.cc
   driver/queries.cc
@@ -17,21 +19,26 @@ add_library(cumemshim SHARED
   hooks/context_hooks.cc
   hooks/dlsym_entry.S
   hooks/exports.cc
+  hooks/follow_up.cc
+  hooks/graph_hooks.cc
   hooks/hook_table.cc
   hooks/intercept.cc
   hooks/ioctl_hook.cc
   hooks/lookup.cc
+  hooks/object_hooks.cc
   hooks/pool_hooks.cc
   hooks/unwrapped.cc
   hooks/virtual_hooks.cc
   kernel/call_marker.cc
   kernel/kernel_monitor.cc
   process/c_api.cc
+  process/fork_gate.cc
   process/guard.cc
   process/heap.cc
   process/hidden_child.cc
   process/lifecycle.cc
   process/log.cc
+  process/own_memory.cc
   process/quiet_io.cc
   process/report_paths.cc
   process/reports.cc

@@ -12,20 +12,25 @@ add_subdirectory(programs)
 add_subdirectory(gpu)
 
 add_executable(e2e_tests
+  e2e/audit_test.cc
   e2e/budget_test.cc
   e2e/command_test.cc
+  e2e/family_test.cc
   e2e/harness.cc
   e2e/host_test.cc
   e2e/interception_test.cc
   e2e/kernel_test.cc
   e2e/leak_test.cc
   e2e/ledger_test.cc
+  e2e/problem_test.cc
   e2e/runtime_test.cc)
 target_link_libraries(e2e_tests PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
 add_test(NAME e2e COMMAND e2e_tests)
 
 add_executable(unit_tests
+  unit/cupti_abi_test.cc
   unit/fragmentation_test.cc
+  unit/growth_test.cc
   unit/hook_list_test.cc
   unit/kernel_test.cc
   unit/report_test.cc

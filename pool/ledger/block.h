@@ -7,7 +7,7 @@
 
 namespace cumemshim {
 
-// One live allocation.
+// One live allocation or object.
 struct Block {
   Bytes size = 0;
   // The context that takes the block with it when destroyed; zero for those that outlive it.

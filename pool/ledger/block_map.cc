@@ -2,11 +2,6 @@
 
 namespace cumemshim {
 
-BlockMap::Shard& BlockMap::ShardOf(Address address) {
-  // Fibonacci hashing: addresses differ only in their middle bits.
-  return shards_[(Index(address) * 0x9e3779b97f4a7c15) >> (64 - kShardBits)];
-}
-
 std::optional<Block> BlockMap::Insert(Address address, const Block& block) {
   Shard& shard = ShardOf(address);
   const std::lock_guard lock(shard.mutex);

@@ -17,6 +17,11 @@ struct PlacedBlock {
   Block block;
 };
 
+// A number below 2^bits, by Fibonacci hashing: addresses differ only in their middle bits.
+constexpr std::size_t ScatterAddress(Address address, int bits) {
+  return (Index(address) * 0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
 // The live blocks by address, sharded so that threads rarely meet.
 class BlockMap {
  public:
@@ -36,7 +41,7 @@ class BlockMap {
     absl::flat_hash_map<Address, Block> blocks;
   };
 
-  Shard& ShardOf(Address address);
+  Shard& ShardOf(Address address) { return shards_[ScatterAddress(address, kShardBits)]; }
 
   std::array<Shard, 1 << kShardBits> shards_;
 };

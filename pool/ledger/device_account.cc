@@ -33,16 +33,16 @@ void DeviceAccount::RemoveInUse(Purpose purpose, Bytes bytes) {
 
 Admission DeviceAccount::Admit(Bytes bytes, bool may_refuse) {
   const std::lock_guard lock(mutex_);
-  const Bytes committed = Now().Committed();
+  const Bytes committed = Now().Committed() + (HasBudget() ? managed_.load() : 0);
   const Bytes wanted = SaturatingAdd(committed + pending_, bytes);
-  const bool refused = may_refuse && bytes != 0 && wanted > record_.budget;
+  const bool refused = may_refuse && wanted > record_.budget;
   // A request larger than the device will fail; holding it would only starve other threads.
   if (!refused && bytes <= record_.total) pending_ += bytes;
   return {.refused = refused,
-          .warn = bytes != 0 && ShouldWarn(wanted),
+          .warn = ShouldWarn(wanted),
           .committed = committed,
           .limit = limit(),
-          .cause = HasBudget() ? Cause::kBudget : Cause::kDeviceFull};
+          .cause = budget() <= capacity() ? Cause::kBudget : Cause::kDeviceFull};
 }
 
 bool DeviceAccount::ShouldWarn(Bytes wanted) {
@@ -88,7 +88,10 @@ void DeviceAccount::SetMeasuredTotal(std::optional<Bytes> total) {
   CommittedChanged();
 }
 
-void DeviceAccount::SetFree(Bytes free) { capacity_ = std::min(record_.total, committed_ + free); }
+void DeviceAccount::SetFree(Bytes free) {
+  capacity_ = std::min(record_.total, committed_ + free);
+  knows_capacity_ = true;
+}
 
 void DeviceAccount::SetBeforeTeardown(std::optional<Breakdown> figures) {
   const std::lock_guard lock(mutex_);

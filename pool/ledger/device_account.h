@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <optional>
@@ -15,7 +16,7 @@ struct Admission {
   // The request crosses the warning line, and the user has not just been told.
   bool warn = false;
   Bytes committed = 0;  // Before the request.
-  Bytes limit = 0;      // The budget, or else what the device can give.
+  Bytes limit = 0;      // The budget, or what the device can give if that is less.
   Cause cause = Cause::kUnknown;
 };
 
@@ -35,6 +36,9 @@ class DeviceAccount {
 
   void AddInUse(Purpose purpose, Bytes bytes);
   void RemoveInUse(Purpose purpose, Bytes bytes);
+  // Managed memory moves to the GPU unseen, so a budget is charged for all of it.
+  void AddManaged(Bytes bytes) { managed_ += bytes; }
+  void RemoveManaged(Bytes bytes) { managed_ -= bytes; }
 
   // Unless refused, holds `bytes` against the budget until Settle, so that racing threads cannot
   // share the last of it.
@@ -55,9 +59,13 @@ class DeviceAccount {
 
   bool TrustsKernel() const { return record_.source == CommittedSource::kKernel; }
   bool HasBudget() const { return record_.budget != kUnlimited; }
-  // The budget if there is one, else what the device can give this process.
-  Bytes limit() const { return HasBudget() ? record_.budget : capacity_.load(); }
+  Bytes budget() const { return record_.budget; }
+  // What the device can give this process; its size, until SetFree says otherwise.
   Bytes capacity() const { return capacity_; }
+  bool KnowsCapacity() const { return knows_capacity_.load(std::memory_order_relaxed); }
+  Bytes limit() const { return std::min(budget(), capacity()); }
+  // What counts against the budget.
+  Bytes charged() const { return committed_ + (HasBudget() ? managed_.load() : 0); }
   Bytes committed() const { return committed_; }
   DeviceFigures Read() const;
 
@@ -73,6 +81,8 @@ class DeviceAccount {
   Bytes pending_ = 0;
   bool warned_ = false;
   std::atomic<Bytes> capacity_;
+  std::atomic<bool> knows_capacity_ = false;
+  std::atomic<Bytes> managed_ = 0;
   std::atomic<Bytes> committed_ = 0;
   // While committed is at its peak, the in use that at_peak shows; otherwise unlimited.
   std::atomic<Bytes> in_use_to_beat_ = kUnlimited;

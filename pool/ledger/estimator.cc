@@ -11,8 +11,8 @@ constexpr Bytes kLargestShared = kMiB;
 Bytes Estimator::GrowthFor(const Block& block) const {
   const Breakdown now = ledger_.account(device_).Read().now;
   if (block.kind == Kind::kAsync) {
-    // Idle memory in any pool will do: the driver takes it back before it fails a request.
-    return RoundUp(SaturatingSub(block.size, now.pool_idle), kUsualPoolChunk);
+    const Bytes idle = std::min(now.pool_idle, ledger_.pools().CommittedOf(block.pool));
+    return RoundUp(SaturatingSub(block.size, idle), kUsualPoolChunk);
   }
   if (block.kind == Kind::kDevice && block.size <= kLargestShared && block.size <= now.rounding) {
     return 0;

@@ -13,7 +13,8 @@ class Estimator {
  public:
   Estimator(Ledger& ledger, int device) : ledger_(ledger), device_(device) {}
 
-  // How much committed memory would grow if this block were allocated.
+  // How much committed memory would grow if this block were allocated. Idle memory may turn out
+  // not to fit it, so this can be too low by one request.
   Bytes GrowthFor(const Block& block) const;
   void Add(Address address, const Block& block) { Change(address, block, &GranuleCover::Add); }
   void Remove(Address address, const Block& block) {

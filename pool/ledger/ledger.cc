@@ -5,9 +5,20 @@ namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
+Block AsBlock(const Commitment& hidden) {
+  return {.size = hidden.size, .site = hidden.site, .kind = Kind::kHidden};
+}
+
 }  // namespace
 
-Ledger::Ledger(Region& region) : region_(region), sites_(region), pools_(region), events_(region) {}
+Ledger::Ledger(Region& region, Clock clock)
+    : region_(region),
+      clock_(clock),
+      start_(clock()),
+      sites_(region),
+      pools_(region),
+      events_(region),
+      growth_(region) {}
 
 void Ledger::AddDevice(const DeviceInfo& info, Limit warn) {
   const std::uint32_t device = region_.device_count;
@@ -21,57 +32,68 @@ void Ledger::AddDevice(const DeviceInfo& info, Limit warn) {
   region_.device_count = device + 1;
 }
 
-SiteRecord& Ledger::SiteBeforeChange(const Block& block) {
-  SiteRecord& site = region_.sites[Index(block.site)];
+void Ledger::ChangeSite(const Block& block, int sign) {
+  SiteRecord& site = SiteAt(block.site);
   const std::uint64_t epoch = region_.devices[site.device].peak_epoch.load(kRelaxed);
   if (site.epoch.load(kRelaxed) != epoch) {
     site.bytes_at_peak.store(site.bytes.load(kRelaxed), kRelaxed);
     site.count_at_peak.store(site.count.load(kRelaxed), kRelaxed);
     site.epoch.store(epoch, kRelaxed);
   }
-  return site;
-}
-
-LevelRecord& Ledger::HostLevel(Kind kind) {
-  return kind == Kind::kManaged ? region_.managed : region_.pinned;
+  const std::uint64_t count = site.count.fetch_add(sign, kRelaxed);
+  if (IsObject(block.kind)) {
+    growth_.Changed(block.site, Now(), count, count + sign);
+  } else {
+    const Bytes bytes = site.bytes.fetch_add(sign * block.size, kRelaxed);
+    growth_.Changed(block.site, Now(), bytes, bytes + sign * block.size);
+  }
 }
 
 void Ledger::Charge(const Block& block) {
   // The site comes first: a peak that this block sets must find it there.
-  SiteRecord& site = SiteBeforeChange(block);
-  site.bytes.fetch_add(block.size, kRelaxed);
-  site.count.fetch_add(1, kRelaxed);
+  ChangeSite(block, 1);
+  if (block.kind == Kind::kManaged) account(block.device).AddManaged(block.size);
   if (IsOnGpu(block.kind)) {
     account(block.device).AddInUse(PurposeOf(block.kind), block.size);
-  } else {
-    LevelRecord& level = HostLevel(block.kind);
+  } else if (const std::optional<Side> side = SideOf(block.kind)) {
+    LevelRecord& level = region_.sides[Index(*side)];
     RaisePeak(level.peak, level.now.fetch_add(block.size, kRelaxed) + block.size);
   }
 }
 
 void Ledger::Credit(const Block& block) {
-  SiteRecord& site = SiteBeforeChange(block);
-  site.bytes.fetch_sub(block.size, kRelaxed);
-  site.count.fetch_sub(1, kRelaxed);
+  ChangeSite(block, -1);
+  if (block.kind == Kind::kManaged) account(block.device).RemoveManaged(block.size);
   if (IsOnGpu(block.kind)) {
     account(block.device).RemoveInUse(PurposeOf(block.kind), block.size);
-  } else {
-    HostLevel(block.kind).now.fetch_sub(block.size, kRelaxed);
+  } else if (const std::optional<Side> side = SideOf(block.kind)) {
+    region_.sides[Index(*side)].now.fetch_sub(block.size, kRelaxed);
   }
 }
 
 void Ledger::Abandon(const Block& block) {
   Credit(block);
-  SiteRecord& site = region_.sites[Index(block.site)];
-  site.abandoned_bytes += block.size;
-  ++site.abandoned_count;
+  SiteAt(block.site).abandoned_bytes += block.size;
+  ++SiteAt(block.site).abandoned_count;
 }
 
-void Ledger::ForgetAbandoned(int device) {
+void Ledger::ForgetAbandoned(int device, std::optional<Kind> only) {
   for (std::uint32_t i = 0, count = region_.site_count; i < count; ++i) {
     SiteRecord& site = region_.sites[i];
-    if (site.device == device) site.abandoned_bytes = site.abandoned_count = 0;
+    if (site.device == device && site.kind == only.value_or(site.kind)) {
+      site.abandoned_bytes = site.abandoned_count = 0;
+    }
   }
+}
+
+void Ledger::CountCall(SiteId site, std::uint64_t nanoseconds, bool waited) {
+  SiteRecord& record = SiteAt(site);
+  record.calls.fetch_add(1, kRelaxed);
+  record.nanoseconds.fetch_add(nanoseconds, kRelaxed);
+  RaisePeak(record.slowest, nanoseconds);
+  if (!waited) return;
+  ++record.waiting_calls;
+  record.waiting_nanoseconds += nanoseconds;
 }
 
 void Ledger::Commit(Bytes admitted, const Commitment& granted) {
@@ -81,7 +103,15 @@ void Ledger::Commit(Bytes admitted, const Commitment& granted) {
   account(granted.device).Settle(admitted, granted.purpose, granted.size);
 }
 
-void Ledger::Release(const Commitment& commitment) {
+void Ledger::Attribute(Commitment& commitment, SiteId site) {
+  commitment.site = site;
+  if (site != SiteId::kUnknown) Charge(AsBlock(commitment));
+}
+
+void Ledger::Release(const Commitment& commitment, bool with_context) {
+  if (commitment.site != SiteId::kUnknown) {
+    with_context ? Abandon(AsBlock(commitment)) : Credit(AsBlock(commitment));
+  }
   if (commitment.pool != PoolId::kNone) pools_.RemoveChunk(commitment.pool, commitment.size);
   account(commitment.device).Release(commitment.purpose, commitment.size);
 }

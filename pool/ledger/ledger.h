@@ -6,11 +6,15 @@
 
 #include "pool/ledger/block.h"
 #include "pool/ledger/device_account.h"
+#include "pool/ledger/growth_watch.h"
 #include "pool/region/event_log.h"
 #include "pool/region/pool_table.h"
 #include "pool/region/site_table.h"
 
 namespace cumemshim {
+
+// Nanoseconds from any fixed point.
+using Clock = std::uint64_t (*)();
 
 struct DeviceInfo {
   std::string uuid;
@@ -26,12 +30,16 @@ struct Commitment {
   Purpose purpose = Purpose::kUnattributed;
   PoolId pool = PoolId::kNone;
   Bytes size = 0;
+  SiteId site = SiteId::kUnknown;  // For hidden memory, once the call that took it has returned.
 };
 
 // Keeps the region's totals for each GPU, site and pool in step. It knows amounts, not addresses.
 class Ledger {
  public:
-  explicit Ledger(Region& region);
+  Ledger(Region& region, Clock clock);
+
+  // Nanoseconds since the ledger was made.
+  std::uint64_t Now() const { return clock_() - start_; }
 
   // Called by one thread, in the order of CUDA's ordinals, at most kMaxDevices times.
   void AddDevice(const DeviceInfo& info, Limit warn);
@@ -42,27 +50,41 @@ class Ledger {
   void Credit(const Block& block);
   // Credits a block that went with its context, but remembers that it was never freed.
   void Abandon(const Block& block);
-  void ForgetAbandoned(int device);
+  // Of the sites on this GPU, or only of those of one kind.
+  void ForgetAbandoned(int device, std::optional<Kind> only = std::nullopt);
+
+  void CountCreation(SiteId site) { SiteAt(site).created.fetch_add(1, std::memory_order_relaxed); }
+  void CountCall(SiteId site, std::uint64_t nanoseconds, bool waited);
+  void CountIdleContexts(SiteId site, int change) { SiteAt(site).idle_contexts += change; }
+  void SetBytesPerThread(SiteId site, Bytes bytes) { SiteAt(site).bytes_per_thread = bytes; }
 
   // Follows DeviceAccount::Admit. A commitment of size 0 means that the kernel said no.
   void Commit(Bytes admitted, const Commitment& granted);
-  void Release(const Commitment& commitment);
+  // Names the site that made the driver take this memory for itself.
+  void Attribute(Commitment& commitment, SiteId site);
+  // Hidden memory that goes with its context is remembered, for a report on the time before.
+  void Release(const Commitment& commitment, bool with_context = false);
 
   DeviceAccount& account(int device) const { return *accounts_[device]; }
   const Region& region() const { return region_; }
   SiteTable& sites() { return sites_; }
   PoolTable& pools() { return pools_; }
   EventLog& events() { return events_; }
+  GrowthWatch& growth() { return growth_; }
 
  private:
-  SiteRecord& SiteBeforeChange(const Block& block);
-  LevelRecord& HostLevel(Kind kind);
+  SiteRecord& SiteAt(SiteId site) { return region_.sites[Index(site)]; }
+  // `sign` is 1 or -1.
+  void ChangeSite(const Block& block, int sign);
 
   Region& region_;
+  const Clock clock_;
+  const std::uint64_t start_;
   std::array<std::unique_ptr<DeviceAccount>, kMaxDevices> accounts_;
   SiteTable sites_;
   PoolTable pools_;
   EventLog events_;
+  GrowthWatch growth_;
 };
 
 }  // namespace cumemshim

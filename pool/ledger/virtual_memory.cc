@@ -4,13 +4,21 @@ namespace cumemshim {
 
 void VirtualMemory::Created(Handle handle, const Block& block) {
   const std::lock_guard lock(mutex_);
+  ledger_.CountCreation(block.site);
   Add(handles_, Index(handle), {std::make_shared<Physical>(Physical{block})});
 }
 
 void VirtualMemory::Mapped(Address address, Bytes size, Handle handle) {
   const std::lock_guard lock(mutex_);
   const auto known = handles_.find(Index(handle));
-  if (known != handles_.end()) Add(mappings_, Index(address), {known->second.physical, size});
+  if (known == handles_.end()) return;
+  // The size of imported memory shows only when it is mapped.
+  if (Block& block = known->second.physical->block; block.size < size) {
+    ledger_.Credit(block);
+    block.size = size;
+    ledger_.Charge(block);
+  }
+  Add(mappings_, Index(address), {known->second.physical, size});
 }
 
 void VirtualMemory::Retained(Handle handle, Address inside) {

@@ -10,7 +10,7 @@ bool EventLog::Add(const Event& event) {
   for (std::size_t i = 0; i < std::min<std::size_t>(region_.event_count, kMaxEvents); ++i) {
     Event& known = region_.events[i];
     if (known.type == event.type && known.cause == event.cause && known.site == event.site &&
-        known.device == event.device) {
+        known.device == event.device && known.mistake == event.mistake) {
       ++known.count;
       return false;
     }

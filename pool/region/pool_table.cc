@@ -86,6 +86,11 @@ void PoolTable::SetCommitted(PoolId pool, Bytes committed) {
   region_.pools[Index(pool)].committed = committed;
 }
 
+Bytes PoolTable::CommittedOf(PoolId pool) const {
+  const std::lock_guard lock(mutex_);
+  return region_.pools[Index(pool)].committed;
+}
+
 std::vector<PoolState> PoolTable::Read() const {
   const std::lock_guard lock(mutex_);
   std::vector<PoolState> pools;

@@ -44,6 +44,7 @@ class PoolTable {
   void RemoveChunk(PoolId pool, Bytes size);
   // For when the kernel's requests cannot be seen.
   void SetCommitted(PoolId pool, Bytes committed);
+  Bytes CommittedOf(PoolId pool) const;
 
   std::vector<PoolState> Read() const;
 

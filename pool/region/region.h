@@ -11,6 +11,7 @@
 #include "pool/figures.h"
 #include "pool/frame.h"
 #include "pool/kinds.h"
+#include "pool/region/low_water.h"
 #include "pool/units.h"
 
 namespace cumemshim {
@@ -79,6 +80,19 @@ struct SiteRecord {
   Kind kind;
   std::int8_t device;
   TextId call;
+  // For hidden memory: its row, and for local memory the kernel and its stack size.
+  Purpose purpose;
+  TextId kernel;
+  std::atomic<Bytes> bytes_per_thread;
+  std::atomic<std::uint32_t> idle_contexts;
+
+  std::atomic<std::uint64_t> created;
+  // Host time in the driver. The calls that waited for the GPU are part of the total.
+  std::atomic<std::uint64_t> calls;
+  std::atomic<std::uint64_t> nanoseconds;
+  std::atomic<std::uint64_t> slowest;
+  std::atomic<std::uint64_t> waiting_calls;
+  std::atomic<std::uint64_t> waiting_nanoseconds;
 
   std::atomic<Bytes> bytes;
   std::atomic<std::uint64_t> count;
@@ -91,6 +105,12 @@ struct SiteRecord {
   std::atomic<std::uint64_t> count_at_peak;
 };
 
+struct GrowthRecord {
+  std::atomic<std::uint64_t> window_end;  // Zero until the site holds something.
+  std::atomic<std::uint64_t> low;         // In the open window.
+  LowWater marks;
+};
+
 struct Event {
   EventType type = EventType::kWarning;
   Cause cause = Cause::kUnknown;
@@ -99,6 +119,12 @@ struct Event {
   Bytes requested = 0;
   Bytes committed = 0;
   Bytes limit = 0;
+  // For an OOM: idle memory that could not be given back, if that would have been enough.
+  Bytes trapped = 0;
+  Mistake mistake = Mistake::kNone;
+  // What made the block that was badly freed, or most of those that trap memory.
+  SiteId block_site = SiteId::kUnknown;
+  SiteId earlier_free = SiteId::kUnknown;
   // Of the first occurrence, like the sizes; repeats from one site are only counted.
   std::uint64_t nanoseconds = 0;
   std::uint64_t count = 1;
@@ -117,14 +143,14 @@ struct Region {
   std::uint64_t event_count;  // Ever added; the ring holds the latest.
   std::array<std::uint64_t, kEventTypeCount> occurrences;
 
-  LevelRecord pinned;
-  LevelRecord managed;
+  std::array<LevelRecord, kSideCount> sides;
 
   std::array<DeviceRecord, kMaxDevices> devices;
   std::array<Event, kMaxEvents> events;
   std::array<PoolRecord, kMaxPools> pools;
   std::array<ModuleRecord, kMaxModules> modules;
   std::array<SiteRecord, kMaxSites> sites;
+  std::array<GrowthRecord, kMaxSites> growth;
   std::array<Frame, kMaxFrames> frames;
   std::array<char, kMaxText> text;  // Strings that end in NUL; a TextId is an offset.
 };

@@ -19,7 +19,8 @@ SiteId SiteTable::InternSite(const SiteKey& key) {
   if (id != SiteId::kUnknown || count == kMaxSites) return id;
   if (key.stack.size() > kMaxFrames - region_.frame_count) return id;
   const TextId call = InternTextLocked(key.call);
-  if (TextOf(region_, call) != key.call) return id;
+  const TextId kernel = InternTextLocked(key.kernel);
+  if (TextOf(region_, call) != key.call || TextOf(region_, kernel) != key.kernel) return id;
 
   SiteRecord& site = region_.sites[count];
   site.first_frame = region_.frame_count;
@@ -27,6 +28,8 @@ SiteId SiteTable::InternSite(const SiteKey& key) {
   site.kind = key.kind;
   site.device = static_cast<std::int8_t>(key.device);
   site.call = call;
+  site.purpose = key.purpose;
+  site.kernel = kernel;
   std::copy(key.stack.begin(), key.stack.end(), region_.frames.begin() + site.first_frame);
   region_.frame_count += site.depth;
   region_.site_count = count + 1;
@@ -47,7 +50,8 @@ bool SiteTable::Matches(const SiteRecord& site, const SiteKey& key) const {
   const std::span<const Frame> stack = StackOf(region_, site);
   return site.kind == key.kind && site.device == key.device &&
          std::equal(stack.begin(), stack.end(), key.stack.begin(), key.stack.end()) &&
-         TextOf(region_, site.call) == key.call;
+         TextOf(region_, site.call) == key.call && site.purpose == key.purpose &&
+         TextOf(region_, site.kernel) == key.kernel;
 }
 
 ModuleId SiteTable::InternModule(std::string_view path, std::string_view build_id) {

@@ -17,6 +17,9 @@ struct SiteKey {
   std::string_view call;
   Kind kind = Kind::kOther;
   int device = 0;
+  // For hidden memory.
+  Purpose purpose = Purpose::kBlocks;
+  std::string_view kernel;
 };
 
 // Interns call sites, and the modules and text that they refer to. When a table is full the answer

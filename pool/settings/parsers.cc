@@ -87,6 +87,8 @@ std::string ParseFailOn(const std::string& value, Settings& settings) {
   for (const std::string& gate : gates) {
     if (gate == "leak") {
       settings.fail_on.leak = true;
+    } else if (gate == "growth") {
+      settings.fail_on.growth = true;
     } else if (gate == "oom") {
       settings.fail_on.oom = true;
     } else if (gate == "bad_free") {
@@ -116,6 +118,13 @@ std::string ParseStacks(const std::string& value, Settings& settings) {
 
 std::string ParsePool(const std::string& value, Settings& /*settings*/) {
   return absl::EqualsIgnoreCase(value, "track") ? "" : "this version has no such policy";
+}
+
+std::string ParseCupti(const std::string& value, Settings& settings) {
+  const std::string word = absl::AsciiStrToLower(value);
+  settings.cupti = word == "on";
+  const bool known = settings.cupti || word == "off" || absl::SimpleAtob(word, &settings.cupti);
+  return known ? "" : "it is neither on nor off";
 }
 
 std::string ParseLog(const std::string& value, Settings& settings) {

@@ -31,10 +31,11 @@ struct BudgetRule {
 
 struct Gates {
   bool leak = false;
+  bool growth = false;
   bool oom = false;
   bool bad_free = false;
 
-  bool Any() const { return leak || oom || bad_free; }
+  bool Any() const { return leak || growth || oom || bad_free; }
 };
 
 struct Settings {
@@ -45,6 +46,7 @@ struct Settings {
   std::vector<std::string> reports;
   // cuDNN under PyTorch is some 40 frames from the caller's code.
   int stack_depth = 64;
+  bool cupti = false;
   LogLevel log = LogLevel::kInfo;
   std::string run_dir;
 

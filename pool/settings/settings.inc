@@ -8,11 +8,12 @@ SETTING(BUDGET, ParseBudget, "SIZE",
 SETTING(WARN, ParseWarn, "SIZE",
         "the level at which to warn: a size such as 3GiB, a share of the budget (else of what the device can "
         "give) such as 90%, or off")
-SETTING(FAIL_ON, ParseFailOn, "GATES", "the findings that fail the run: any of leak, oom, bad_free, or none")
+SETTING(FAIL_ON, ParseFailOn, "GATES", "the findings that fail the run: any of leak, growth, oom, bad_free, or none")
 SETTING(EXIT_CODE, ParseExitCode, "N", "the exit status when a gate fails: 1 to 255")
 SETTING(REPORT, ParseReport, "FILES",
         "files to write at exit, separated by commas, ending in .json or .txt; %p is the pid, %r "
         "the rank, %h the host")
 SETTING(STACKS, ParseStacks, "N", "the frames to keep for each call site: 0 to 256")
 SETTING(POOL, ParsePool, "MODE", "the pool's policy: track")
+SETTING(CUPTI, ParseCupti, "on|off", "whether CUPTI audits the ledger: on or off")
 SETTING(LOG, ParseLog, "LEVEL", "the level of messages on stderr: off, warn, info or debug")

@@ -1,20 +1,13 @@
 #include "reporter/findings/build_report.h"
 
 #include "absl/strings/str_cat.h"
-#include "reporter/findings/leaks.h"
+#include "reporter/findings/findings.h"
 #include "reporter/findings/site_index.h"
 #include "reporter/findings/verdict.h"
 #include "reporter/findings/words.h"
 
 namespace cumemshim {
 namespace {
-
-constexpr std::size_t kMaxPeakHolders = 20;
-
-double Seconds(std::uint64_t nanoseconds) {
-  const std::uint64_t milliseconds = nanoseconds / 1'000'000;
-  return static_cast<double>(milliseconds) / 1000;
-}
 
 DeviceReport DescribeDevice(int index, const DeviceSnapshot& device, bool at_exit) {
   const DeviceFigures& figures = device.figures;
@@ -36,15 +29,15 @@ DeviceReport DescribeDevice(int index, const DeviceSnapshot& device, bool at_exi
 
 std::string AllocatorName(const AllocatorSnapshot& allocator) {
   if (allocator.purpose == Purpose::kBlocks) return "driver blocks";
+  if (allocator.purpose == Purpose::kGraphs) return "graph pool";
   if (allocator.pool.is_default) return "default pool";
   const bool destroyed = allocator.pool.handle == Handle{};
   return absl::StrCat(destroyed ? "destroyed pool " : "pool ", allocator.pool.number);
 }
 
 AllocatorReport DescribeAllocator(const AllocatorSnapshot& allocator, const SiteIndex& sites) {
-  const auto origin = [&](SiteId site) {
-    return site == SiteId::kUnknown ? std::nullopt : std::optional(sites.OriginOf(site));
-  };
+  std::map<SiteId, Holding> held;
+  for (const SiteHolding& holder : allocator.held_by) held[holder.site] = holder.held;
   return {.allocator = AllocatorName(allocator),
           .device = allocator.device,
           .reserved = allocator.reserved,
@@ -52,24 +45,20 @@ AllocatorReport DescribeAllocator(const AllocatorSnapshot& allocator, const Site
           .releasable = allocator.releasable,
           .trapped = allocator.trapped,
           .largest_free = allocator.largest_free,
-          .held_by = sites.Merge(allocator.held_by),
+          .rounding = allocator.rounding,
+          .estimated = allocator.estimated,
+          .held_by = sites.Collect([&](const SiteSnapshot& site) { return held.contains(site.id); },
+                                   [&](const SiteSnapshot& site, Finding& holder) {
+                                     AddHolding(held[site.id], holder);
+                                   }),
           .release_threshold = allocator.pool.release_threshold,
-          .created_at = origin(allocator.pool.created_at),
-          .threshold_set_at = origin(allocator.pool.threshold_set_at)};
-}
-
-std::vector<Finding> PeakHolders(const Snapshot& snapshot, const SiteIndex& sites) {
-  std::vector<SiteHolding> holdings;
-  holdings.reserve(snapshot.sites.size());
-  for (const SiteSnapshot& site : snapshot.sites) holdings.push_back({site.id, site.at_peak});
-  std::vector<Finding> holders = sites.Merge(holdings);
-  holders.resize(std::min(holders.size(), kMaxPeakHolders));
-  return holders;
+          .created_at = sites.OriginIfKnown(allocator.pool.created_at),
+          .threshold_set_at = sites.OriginIfKnown(allocator.pool.threshold_set_at)};
 }
 
 }  // namespace
 
-EventReport DescribeEvent(const Event& event, Origin origin) {
+EventReport DescribeEvent(const Event& event) {
   return {.type = WordFor(event.type),
           .cause = WordFor(event.cause),
           .device = event.device,
@@ -78,7 +67,16 @@ EventReport DescribeEvent(const Event& event, Origin origin) {
           .limit = event.limit,
           .seconds = Seconds(event.nanoseconds),
           .count = event.count,
-          .origin = std::move(origin)};
+          .trapped = event.trapped,
+          .mistake = WordFor(event.mistake)};
+}
+
+EventReport DescribeEvent(const Event& event, const SiteIndex& sites) {
+  EventReport described = DescribeEvent(event);
+  described.origin = sites.OriginOf(event.site);
+  described.block = sites.OriginIfKnown(event.block_site);
+  described.earlier_free = sites.OriginIfKnown(event.earlier_free);
+  return described;
 }
 
 Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
@@ -89,14 +87,21 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
     const int index = static_cast<int>(report.devices.size());
     report.devices.push_back(DescribeDevice(index, device, report.at_exit));
   }
-  report.host = {snapshot.pinned, snapshot.managed};
-  FindLeaks(snapshot, sites, report);
-  report.peak_holders = PeakHolders(snapshot, sites);
+  report.host = {snapshot.sides[Index(Side::kPinned)], snapshot.sides[Index(Side::kManaged)]};
+  report.imported = snapshot.sides[Index(Side::kImported)];
+  report.address_space = snapshot.sides[Index(Side::kAddressSpace)];
+  FindLeaks(sites, report);
+  report.peak_holders = FindPeakHolders(sites);
+  report.growth = FindGrowth(snapshot, sites);
+  report.hidden = FindHidden(report.devices, sites);
+  report.objects = FindObjects(sites);
+  report.owners = TotalByOwner(report);
+  report.stalls = FindStalls(sites, report.seconds);
   for (const AllocatorSnapshot& allocator : snapshot.allocators) {
     report.fragmentation.push_back(DescribeAllocator(allocator, sites));
   }
   for (const Event& event : snapshot.events.recent) {
-    report.events.push_back(DescribeEvent(event, sites.OriginOf(event.site)));
+    report.events.push_back(DescribeEvent(event, sites));
   }
   const auto& occurrences = snapshot.events.occurrences;
   report.event_counts = {.warnings = occurrences[Index(EventType::kWarning)],

@@ -2,6 +2,7 @@
 
 #include "pool/settings/settings.h"
 #include "pool/snapshot.h"
+#include "reporter/findings/site_index.h"
 #include "reporter/report.h"
 #include "reporter/symbols/symbolizer.h"
 
@@ -12,6 +13,8 @@ namespace cumemshim {
 Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
                    const LineSource& line_source);
 
-EventReport DescribeEvent(const Event& event, Origin origin);
+// The first form leaves the stacks out.
+EventReport DescribeEvent(const Event& event);
+EventReport DescribeEvent(const Event& event, const SiteIndex& sites);
 
 }  // namespace cumemshim

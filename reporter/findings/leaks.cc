@@ -1,41 +1,55 @@
-#include "reporter/findings/leaks.h"
-
-#include <map>
-
+#include "reporter/findings/findings.h"
 #include "reporter/findings/origin.h"
+#include "reporter/findings/words.h"
 
 namespace cumemshim {
 namespace {
 
 // A library that sets itself up once leaves a few blocks from a site; forgotten handles leave many.
 constexpr std::uint64_t kFewestLibraryLeaks = 8;
+// PyTorch makes 128 streams in one place, and keeps them.
+constexpr std::uint64_t kFewestObjectLeaks = 256;
+
+// The runtime and the libraries load their own code, however much, and the program cannot unload
+// it.
+bool IsOthersCode(const Finding& finding) {
+  const Kind kind = KindFor(finding.kind);
+  const std::string& call = finding.origin.call;
+  const bool by_runtime = call.starts_with("cuda") && !call.starts_with("cudaLibraryLoad");
+  return (kind == Kind::kModule || kind == Kind::kLibrary) &&
+         (by_runtime || IsNvidiaLibrary(finding.origin.owner));
+}
 
 // Empty for a leak.
 const char* ReasonToRetain(const Finding& finding) {
+  if (IsObject(KindFor(finding.kind)) && finding.count < kFewestObjectLeaks) return "few_objects";
   if (IsCachingAllocator(finding.origin.owner)) return "cache";
-  if (IsNvidiaLibrary(finding.origin.owner) && finding.count < kFewestLibraryLeaks) {
-    return "library_state";
-  }
-  return "";
+  const bool is_one_time =
+      IsNvidiaLibrary(finding.origin.owner) && finding.count < kFewestLibraryLeaks;
+  return is_one_time || IsOthersCode(finding) ? "library_state" : "";
 }
 
 }  // namespace
 
-void FindLeaks(const Snapshot& snapshot, const SiteIndex& sites, Report& report) {
-  std::vector<SiteHolding> holdings;
-  std::map<std::string, std::uint64_t> abandoned;
-  for (const SiteSnapshot& site : snapshot.sites) {
-    holdings.push_back({site.id, site.live});
-    // Destroying the context on the way out does not excuse a block that was never freed.
-    if (report.at_exit) {
-      holdings.push_back({site.id, site.abandoned});
-      abandoned[sites.Described(site.id).id] += site.abandoned.count;
-    }
-  }
-  for (Finding& finding : sites.Merge(holdings)) {
-    finding.abandoned_count = abandoned[finding.id];
+void FindLeaks(const SiteIndex& sites, Report& report) {
+  // Destroying the context on the way out does not excuse a block that was never freed.
+  const auto abandoned = [&](const SiteSnapshot& site) {
+    return report.at_exit ? site.abandoned : Holding{};
+  };
+  const auto holds = [&](const SiteSnapshot& site) {
+    return site.kind != Kind::kHidden && site.live.count + abandoned(site).count != 0;
+  };
+  const auto add = [&](const SiteSnapshot& site, Finding& finding) {
+    AddHolding(site.live, finding);
+    AddHolding(abandoned(site), finding);
+    finding.abandoned_count += abandoned(site).count;
+    finding.created += site.created;
+  };
+  for (Finding& finding : sites.Collect(holds, add)) {
     finding.reason = ReasonToRetain(finding);
-    (finding.reason.empty() ? report.leaks : report.retained).push_back(std::move(finding));
+    const bool is_leak = finding.reason.empty();
+    if (is_leak && IsStaticInitialisation(finding.origin)) finding.reason = "static_initialisation";
+    (is_leak ? report.leaks : report.retained).push_back(std::move(finding));
   }
 }
 

@@ -47,17 +47,17 @@ constexpr auto kCachingAllocators = std::to_array<Allocator>({
     {"PyTorch", "libc10_cuda.so"},
     {"PyTorch", "libtorch_cuda"},
     {"PyTorch", "", "CUDACachingAllocator::"},
-    {"CuPy", "/cupy/"},
-    {"CuPy", "/cupy_backends/"},
+    {"CuPy", "-packages/cupy/"},
+    {"CuPy", "-packages/cupy_backends/"},
     {"XLA", "xla_cuda"},
-    {"XLA", "/jaxlib/"},
+    {"XLA", "-packages/jaxlib/"},
     {"XLA", "libtensorflow"},
     {"RMM", "", "::pool_memory_resource"},
     {"RMM", "", "::arena_memory_resource"},
     {"RMM", "", "::stream_ordered_memory_resource"},
-    {"RMM", "/rmm/pylibrmm/"},
-    {"Numba", "/numba/"},
-    {"Numba", "/numba_cuda/"},
+    {"RMM", "-packages/rmm/pylibrmm/"},
+    {"Numba", "-packages/numba/"},
+    {"Numba", "-packages/numba_cuda/"},
 });
 
 bool Contains(std::string_view text, std::string_view part) {
@@ -143,9 +143,9 @@ bool IsUserFrame(const StackFrame& frame) {
       frame.file.ends_with(".cudafe1.stub.c");
   return !in_other_module && !in_other_header && frame.function != "_start" &&
          !IsRuntimeFrame(frame) && OwnerOf(frame).empty() &&
-         !StartsWithAny(
-             ShortName(frame.function),
-             {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::", "rmm::", "__device_stub_"});
+         !StartsWithAny(ShortName(frame.function),
+                        {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::", "rmm::",
+                         "__device_stub_", "_GLOBAL__sub_I_"});
 }
 
 Origin FindOrigin(std::string_view driver_call, std::vector<StackFrame> stack) {
@@ -181,6 +181,15 @@ bool IsCachingAllocator(std::string_view owner) {
 bool IsNvidiaLibrary(std::string_view owner) {
   return std::any_of(kNvidiaLibraries.begin(), kNvidiaLibraries.end(),
                      [&](const Library& library) { return library.name == owner; });
+}
+
+bool IsStaticInitialisation(const Origin& origin) {
+  // The names that GCC, Clang and nvcc give to the code that builds a file's globals.
+  return std::any_of(origin.stack.begin(), origin.stack.end(), [](const StackFrame& frame) {
+    return StartsWithAny(frame.function,
+                         {"_GLOBAL__sub_I_", "__static_initialization_and_destruction",
+                          "__cxx_global_var_init", "__sti___"});
+  });
 }
 
 }  // namespace cumemshim

@@ -13,6 +13,7 @@ namespace cumemshim {
 Origin FindOrigin(std::string_view driver_call, std::vector<StackFrame> stack);
 
 bool IsUserFrame(const StackFrame& frame);
+bool IsStaticInitialisation(const Origin& origin);
 
 // Whether this Origin::owner keeps memory for reuse, and whether it is one of NVIDIA's libraries.
 bool IsCachingAllocator(std::string_view owner);

@@ -47,14 +47,17 @@ auto SourceOrder(const Finding& finding) {
 
 }  // namespace
 
-SiteIndex::SiteIndex(const Snapshot& snapshot, const LineSource& line_source) {
+SiteIndex::SiteIndex(const Snapshot& snapshot, const LineSource& line_source)
+    : sites_(snapshot.sites) {
   const Symbolizer symbolizer(snapshot, line_source);
   std::map<std::string, std::size_t> by_identity;
   for (const SiteSnapshot& site : snapshot.sites) {
     Finding finding{.kind = WordFor(site.kind),
                     .device = site.device,
                     .origin = FindOrigin(site.call, symbolizer.Resolve(site.stack))};
-    const auto [entry, is_new] = by_identity.try_emplace(IdentityOf(finding), findings_.size());
+    const std::string identity =
+        absl::StrCat(IdentityOf(finding), "\n", Index(site.purpose), site.kernel);
+    const auto [entry, is_new] = by_identity.try_emplace(identity, findings_.size());
     if (is_new) findings_.push_back(std::move(finding));
     finding_of_[site.id] = entry->second;
   }
@@ -74,21 +77,8 @@ void SiteIndex::AssignIds() {
   }
 }
 
-std::vector<Finding> SiteIndex::Merge(std::span<const SiteHolding> holdings) const {
-  std::map<std::size_t, Holding> totals;
-  for (const auto& [site, held] : holdings) {
-    if (held.bytes != 0 || held.count != 0) totals[finding_of_.at(site)] += held;
-  }
-  std::vector<Finding> merged;
-  for (const auto& [index, held] : totals) {
-    merged.push_back(findings_[index]);
-    merged.back().bytes = held.bytes;
-    merged.back().count = held.count;
-  }
-  std::sort(merged.begin(), merged.end(), [](const Finding& a, const Finding& b) {
-    return std::tie(b.bytes, b.count, a.id) < std::tie(a.bytes, a.count, b.id);
-  });
-  return merged;
+bool SiteIndex::HoldsMore(const Finding& a, const Finding& b) {
+  return std::tie(b.bytes, b.count, b.created, a.id) < std::tie(a.bytes, a.count, a.created, b.id);
 }
 
 }  // namespace cumemshim

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "pool/snapshot.h"
 #include "reporter/report.h"
 #include "reporter/symbols/symbolizer.h"
@@ -11,22 +13,48 @@
 namespace cumemshim {
 
 // The snapshot's sites as a reader sees them. Sites that read the same, such as the copies of an
-// unrolled loop, are one.
+// unrolled loop, are one. The snapshot must outlive it.
 class SiteIndex {
  public:
   SiteIndex(const Snapshot& snapshot, const LineSource& line_source);
 
-  const Origin& OriginOf(SiteId site) const { return Described(site).origin; }
-  // One finding for each distinct site that holds something, the most bytes first.
-  std::vector<Finding> Merge(std::span<const SiteHolding> holdings) const;
-  // The finding for `site`, without amounts.
-  const Finding& Described(SiteId site) const { return findings_[finding_of_.at(site)]; }
+  const Origin& OriginOf(SiteId site) const { return findings_[finding_of_.at(site)].origin; }
+  std::optional<Origin> OriginIfKnown(SiteId site) const {
+    return site == SiteId::kUnknown ? std::nullopt : std::optional(OriginOf(site));
+  }
+
+  // One finding for each distinct site that `wanted` accepts, summed by `add`; most bytes first.
+  template <typename Result = Finding>
+  std::vector<Result> Collect(
+      absl::FunctionRef<bool(const SiteSnapshot&)> wanted,
+      std::type_identity_t<absl::FunctionRef<void(const SiteSnapshot&, Result&)>> add) const {
+    std::map<std::size_t, Result> by_finding;
+    for (const SiteSnapshot& site : sites_) {
+      if (!wanted(site)) continue;
+      const auto [entry, is_new] = by_finding.try_emplace(finding_of_.at(site.id));
+      if (is_new) static_cast<Finding&>(entry->second) = findings_[entry->first];
+      add(site, entry->second);
+    }
+    std::vector<Result> results;
+    results.reserve(by_finding.size());
+    for (auto& [index, result] : by_finding) results.push_back(std::move(result));
+    std::sort(results.begin(), results.end(), HoldsMore);
+    return results;
+  }
 
  private:
   void AssignIds();
+  static bool HoldsMore(const Finding& a, const Finding& b);
+
+  std::span<const SiteSnapshot> sites_;
 
   std::vector<Finding> findings_;
   std::map<SiteId, std::size_t> finding_of_;
 };
+
+inline void AddHolding(const Holding& held, Finding& finding) {
+  finding.bytes += held.bytes;
+  finding.count += held.count;
+}
 
 }  // namespace cumemshim

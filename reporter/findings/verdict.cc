@@ -9,6 +9,7 @@ void Judge(const Gates& gates, Report& report) {
     if (set && found) report.failed_gates.emplace_back(gate);
   };
   check("leak", gates.leak, report.at_exit && !report.leaks.empty());
+  check("growth", gates.growth, !report.growth.empty());
   check("oom", gates.oom, report.event_counts.ooms != 0);
   check("bad_free", gates.bad_free, report.event_counts.bad_frees != 0);
   // Having seen nothing must never pass for having found nothing.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <string_view>
 
 #include "pool/kinds.h"
 #include "pool/units.h"
@@ -9,9 +10,32 @@
 namespace cumemshim {
 
 inline const char* WordFor(Kind kind) {
-  constexpr std::array kWords = {"device", "async",      "array",        "virtual", "managed",
-                                 "pinned", "registered", "host_virtual", "other"};
+  constexpr std::array kWords = {
+      "device",        "async",         "array",      "virtual",      "graph_memory",
+      "managed",       "pinned",        "registered", "host_virtual", "imported",
+      "address_range", "stream",        "event",      "graph",        "executable_graph",
+      "module",        "library",       "texture",    "surface",      "pool",
+      "context",       "driver_memory", "free",       "other"};
+  static_assert(kWords.size() == Index(Kind::kOther) + 1);
   return kWords.at(Index(kind));
+}
+
+// kOther for a word that this version does not know.
+inline Kind KindFor(std::string_view word) {
+  std::size_t kind = 0;
+  while (kind < Index(Kind::kOther) && word != WordFor(static_cast<Kind>(kind))) ++kind;
+  return static_cast<Kind>(kind);
+}
+
+// The row of the breakdown, for memory that is not reserved.
+inline const char* WordFor(Purpose purpose) {
+  constexpr std::array kWords = {"context", "code", "local_memory", "objects", "unattributed"};
+  return kWords.at(Index(purpose) - Index(Purpose::kContext));
+}
+
+inline const char* WordFor(Mistake mistake) {
+  constexpr std::array kWords = {"", "unknown_pointer", "double_free", "interior", "wrong_family"};
+  return kWords.at(Index(mistake));
 }
 
 inline const char* WordFor(CommittedSource source) {
@@ -25,7 +49,8 @@ inline const char* WordFor(EventType type) {
 }
 
 inline const char* WordFor(Cause cause) {
-  constexpr std::array kWords = {"unknown", "budget", "device_full", "pinned_host"};
+  constexpr std::array kWords = {"unknown",       "budget",        "device_full", "pinned_host",
+                                 "fragmentation", "address_space", "local_memory"};
   return kWords.at(Index(cause));
 }
 

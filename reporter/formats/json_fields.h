@@ -33,8 +33,54 @@ void Fields(auto& field, Finding& finding) {
   field("bytes", finding.bytes);
   field("count", finding.count);
   field.Optional("abandoned_count", finding.abandoned_count);
+  field.Optional("created", finding.created);
   field.Optional("reason", finding.reason);
   Fields(field, finding.origin);
+}
+
+void Fields(auto& field, GrowthFinding& growth) {
+  field.Optional("bytes_per_second", growth.bytes_per_second);
+  field.Optional("count_per_second", growth.count_per_second);
+  field.Optional("seconds_left", growth.seconds_left);
+  Fields(field, static_cast<Finding&>(growth));
+}
+
+void Fields(auto& field, HiddenFinding& hidden) {
+  field("row", hidden.row);
+  field.Optional("device", hidden.device);
+  field("bytes", hidden.bytes);
+  field.Optional("kernel", hidden.kernel);
+  field.Optional("bytes_per_thread", hidden.bytes_per_thread);
+  field.Optional("idle_contexts", hidden.idle_contexts);
+  Fields(field, hidden.origin);
+}
+
+void Fields(auto& field, StallFinding& stall) {
+  field("kind", stall.kind);
+  field("calls", stall.calls);
+  field("seconds", stall.seconds);
+  field("slowest_seconds", stall.slowest_seconds);
+  field("waiting_calls", stall.waiting_calls);
+  field("waiting_seconds", stall.waiting_seconds);
+  field("churn", stall.churn);
+  Fields(field, stall.origin);
+}
+
+void Fields(auto& field, OwnerTotal& total) {
+  field("owner", total.owner);
+  field("bytes", total.bytes);
+  field("blocks", total.blocks);
+  field("objects", total.objects);
+  field("hidden_bytes", total.hidden_bytes);
+}
+
+void Fields(auto& field, AuditReport& audit) {
+  field("problem", audit.problem);
+  field("agreed", audit.agreed);
+  field("missed", audit.missed);
+  field("missed_bytes", audit.missed_bytes);
+  field("unconfirmed", audit.unconfirmed);
+  field("memory", audit.memory);
 }
 
 void Fields(auto& field, Breakdown& rows) {
@@ -97,6 +143,8 @@ void Fields(auto& field, AllocatorReport& allocator) {
   field("releasable", allocator.releasable);
   field("trapped", allocator.trapped);
   field("largest_free", allocator.largest_free);
+  field.Optional("rounding", allocator.rounding);
+  field.Optional("estimated", allocator.estimated);
   field("held_by", allocator.held_by);
   field.Optional("release_threshold", allocator.release_threshold);
   field.Optional("created_at", allocator.created_at);
@@ -113,6 +161,10 @@ void Fields(auto& field, EventReport& event) {
   field.Optional("seconds", event.seconds);
   field.Optional("count", event.count);
   Fields(field, event.origin);
+  field.Optional("trapped", event.trapped);
+  field.Optional("mistake", event.mistake);
+  field.Optional("block", event.block);
+  field.Optional("earlier_free", event.earlier_free);
 }
 
 void Fields(auto& field, EventCounts& counts) {
@@ -133,12 +185,21 @@ void Fields(auto& field, Report& report) {
   field.Optional("blind_spots", report.blind_spots);
   field("devices", report.devices);
   field("host", report.host);
+  field.Optional("imported", report.imported);
+  field.Optional("address_space", report.address_space);
   field("leaks", report.leaks);
   field("retained", report.retained);
   field.Optional("peak_holders", report.peak_holders);
+  field("growth", report.growth);
+  field("hidden", report.hidden);
+  field.Optional("objects", report.objects);
+  field.Optional("owners", report.owners);
+  field.Optional("stalls", report.stalls);
   field("fragmentation", report.fragmentation);
   field("events", report.events);
   field.Optional("event_counts", report.event_counts);
+  field.Optional("audit", report.audit);
+  field.Optional("shim_memory", report.shim_memory);
 }
 
 }  // namespace cumemshim

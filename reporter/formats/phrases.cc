@@ -3,7 +3,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "reporter/findings/origin.h"
+#include "reporter/findings/words.h"
 #include "reporter/symbols/names.h"
 
 namespace cumemshim {
@@ -25,36 +27,12 @@ std::string Callee(const Origin& origin) {
   return origin.owner.empty() ? origin.call : absl::StrCat(origin.call, " in ", origin.owner);
 }
 
-std::string WarningHeadline(const EventReport& event) {
-  const Bytes wanted = SaturatingAdd(event.committed, event.requested);
-  return absl::StrFormat(
-      "WARNING  GPU %d: %s more would take committed memory to %s, %.0f%% of the %s %s",
-      event.device, FormatBytes(event.requested), FormatBytes(wanted),
-      100.0 * static_cast<double>(wanted) / static_cast<double>(std::max<Bytes>(event.limit, 1)),
-      FormatBytes(event.limit), event.cause == "budget" ? "budget" : "that the device can give");
-}
-
-std::string OomHeadline(const EventReport& event) {
-  const std::string request = event.requested != 0 ? FormatBytes(event.requested) : "a call";
-  if (event.cause == "pinned_host") return "OOM   the host could not pin " + request;
-  const std::string lead = absl::StrCat("OOM   GPU ", event.device, ": ", request);
-  const std::string committed = FormatBytes(event.committed);
-  const std::string limit = FormatBytes(event.limit);
-  if (event.cause == "budget") {
-    return absl::StrCat(lead, " refused by the budget of ", limit, ", with ", committed,
-                        " committed");
-  }
-  if (event.cause == "device_full") {
-    return absl::StrCat(lead, " failed: the device is full, with ", committed, " committed of the ",
-                        limit, " it can give");
-  }
-  return absl::StrCat(lead, " failed for lack of memory, with ", committed, " committed");
-}
-
 }  // namespace
 
 std::string Count(std::uint64_t count, const std::string& noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+  if (count == 1) return "1 " + noun;
+  return absl::StrCat(count, " ",
+                      noun.ends_with('y') ? noun.substr(0, noun.size() - 1) + "ie" : noun, "s");
 }
 
 std::string DescribeFrame(const StackFrame& frame) {
@@ -87,16 +65,23 @@ std::string CallChain(const Origin& origin) {
   return absl::StrJoin(chain, " < ");
 }
 
-std::string Headline(const EventReport& event) {
-  std::string line = event.type == "warning" ? WarningHeadline(event)
-                     : event.type == "oom"   ? OomHeadline(event)
-                                             : "BAD FREE  the driver rejected the pointer";
-  if (event.count > 1) absl::StrAppend(&line, " (", event.count, " times)");
-  return line;
+std::string Duration(double seconds) {
+  if (seconds < 1) return absl::StrFormat("%.0f ms", seconds * 1000);
+  if (seconds < 120) return absl::StrFormat("%.*f s", seconds < 10 ? 1 : 0, seconds);
+  if (seconds < 7200) return absl::StrFormat("%.0f min", seconds / 60);
+  return absl::StrFormat("%.0f h", seconds / 3600);
 }
 
-Lines DescribeInText(const EventReport& event) {
-  return {Headline(event), kIndent + CallChain(event.origin)};
+std::string Amount(const Finding& finding) {
+  const Kind kind = KindFor(finding.kind);
+  if (IsObject(kind)) return Count(finding.count, absl::StrReplaceAll(finding.kind, {{"_", " "}}));
+  const std::string bytes = FormatBytes(finding.bytes);
+  if (kind == Kind::kHidden) return bytes + " of the driver's own memory";
+  if (kind == Kind::kImported) {
+    return absl::StrCat(bytes, " of another process in ", Count(finding.count, "mapping"));
+  }
+  return absl::StrCat(bytes, " in ",
+                      Count(finding.count, IsPinned(kind) ? "pinned block" : "block"));
 }
 
 }  // namespace cumemshim

@@ -21,9 +21,9 @@ std::string Place(const Origin& origin);
 // "cufftPlanMany < Spectrum::Run spectrum.cu:88 < main app.cu:12".
 std::string CallChain(const Origin& origin);
 
-// What happened, in one line.
-std::string Headline(const EventReport& event);
-// The headline and the call chain.
-Lines DescribeInText(const EventReport& event);
+// "40 ms", "3.5 s", "11 min".
+std::string Duration(double seconds);
+// "3.00 MiB in 3 blocks", "500 events".
+std::string Amount(const Finding& finding);
 
 }  // namespace cumemshim

@@ -23,13 +23,14 @@ std::string Title(const Report& report, Detail detail) {
       absl::StrFormat("%s  %s, pid %d, %.1f s", absl::AsciiStrToUpper(report.verdict), command,
                       report.pid, report.seconds);
   if (!report.at_exit) title += ", still running";
+  absl::StrAppend(&title, ", shim RAM ", FormatBytes(report.shim_memory));
   if (!report.failed_gates.empty()) title += ", gate: " + absl::StrJoin(report.failed_gates, ", ");
   return title;
 }
 
-void AddHost(const char* name, const Level& level, bool at_exit, Lines& lines) {
+void AddSide(const char* name, const Level& level, bool at_exit, Lines& lines) {
   if (level.peak == 0) return;
-  lines.push_back(absl::StrCat(name, " memory, beside this: peak ", FormatBytes(level.peak), ", ",
+  lines.push_back(absl::StrCat(name, ", beside this: peak ", FormatBytes(level.peak), ", ",
                                at_exit ? "at exit " : "now ", FormatBytes(level.now)));
 }
 
@@ -37,6 +38,7 @@ void AddHost(const char* name, const Level& level, bool at_exit, Lines& lines) {
 
 std::string ResultLine(const std::string& verdict, const std::vector<const Report*>& reports) {
   std::size_t leaks = 0;
+  std::size_t growing = 0;
   Bytes leaked = 0;
   Bytes retained = 0;
   Bytes peak = 0;
@@ -46,6 +48,7 @@ std::string ResultLine(const std::string& verdict, const std::vector<const Repor
       leaks += report->leaks.size();
       leaked += TotalBytes(report->leaks);
     }
+    growing += report->growth.size();
     retained += TotalBytes(report->retained);
     for (const DeviceReport& device : report->devices) peak = std::max(peak, device.peak.committed);
     events.warnings += report->event_counts.warnings;
@@ -53,14 +56,18 @@ std::string ResultLine(const std::string& verdict, const std::vector<const Repor
     events.bad_frees += report->event_counts.bad_frees;
   }
   return absl::StrFormat(
-      "result=%s leaks=%d leaked_bytes=%d peak_committed=%d retained_bytes=%d warnings=%d ooms=%d "
+      "result=%s leaks=%d leaked_bytes=%d peak_committed=%d retained_bytes=%d growth=%d "
+      "warnings=%d ooms=%d "
       "bad_frees=%d",
-      verdict, leaks, leaked, peak, retained, events.warnings, events.ooms, events.bad_frees);
+      verdict, leaks, leaked, peak, retained, growing, events.warnings, events.ooms,
+      events.bad_frees);
 }
 
 std::string ToText(const Report& report, Detail detail) {
   Lines lines = {Title(report, detail)};
   AddFindings(report, detail, lines);
+  AddEvents(report, detail, lines);
+  AddDriverNotes(report, detail, lines);
   AddNotes(report, detail, lines);
   bool any_used = false;
   for (const DeviceReport& device : report.devices) {
@@ -69,8 +76,10 @@ std::string ToText(const Report& report, Detail detail) {
     any_used = true;
   }
   if (!any_used && !report.devices.empty()) lines.emplace_back("no GPU memory was seen in use");
-  AddHost("pinned host", report.host.pinned, report.at_exit, lines);
-  AddHost("managed", report.host.managed, report.at_exit, lines);
+  AddSide("pinned host memory", report.host.pinned, report.at_exit, lines);
+  AddSide("managed memory", report.host.managed, report.at_exit, lines);
+  AddSide("other processes' memory", report.imported, report.at_exit, lines);
+  AddSide("reserved address space", report.address_space, report.at_exit, lines);
   lines.push_back(ResultLine(report.verdict, {&report}));
   return JoinLines(lines);
 }

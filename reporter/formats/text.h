@@ -13,8 +13,15 @@ enum class Detail { kBrief, kFull };
 // The verdict, the findings, the table and the line to grep.
 std::string ToText(const Report& report, Detail detail);
 
+// What happened, in one line; and that line with the stacks and advice that go with it.
+std::string Headline(const EventReport& event);
+void AddEvent(const EventReport& event, Detail detail, Lines& lines);
+
 // The parts, for the files that write them.
+void AddStack(const Origin& origin, Detail detail, Lines& lines);
 void AddFindings(const Report& report, Detail detail, Lines& lines);
+void AddEvents(const Report& report, Detail detail, Lines& lines);
+void AddDriverNotes(const Report& report, Detail detail, Lines& lines);
 void AddNotes(const Report& report, Detail detail, Lines& lines);
 void AddTable(const DeviceReport& device, bool at_exit, Lines& lines);
 

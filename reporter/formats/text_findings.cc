@@ -1,33 +1,111 @@
-// What is wrong: leaks and events, each with the user's own frame and what to do.
+// Leaks and growth, each with the user's own frame and what to do.
 #include <algorithm>
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "reporter/findings/words.h"
 #include "reporter/formats/phrases.h"
 #include "reporter/formats/text.h"
 
 namespace cumemshim {
 namespace {
 
+// Tiny leaks matter when they are many, so the last places go by count.
 constexpr std::size_t kBriefLeaks = 5;
-constexpr std::size_t kBriefEvents = 3;
+constexpr std::size_t kBriefLeaksByBytes = 3;
+constexpr std::size_t kBriefGrowth = 3;
 
 std::string Remedy(const Finding& leak) {
+  const Kind kind = KindFor(leak.kind);
+  if (kind == Kind::kImported) {
+    return absl::StrCat(leak.created, " opened, ", SaturatingSub(leak.created, leak.count),
+                        " closed; their owner cannot get the memory back");
+  }
   if (!leak.origin.owner.empty()) return "destroy the " + leak.origin.owner + " handle or plan";
+  if (IsObject(kind)) {
+    return absl::StrCat(leak.created, " created, ", SaturatingSub(leak.created, leak.count),
+                        " destroyed");
+  }
   // The runtime's name for the missing call, then the driver's.
-  const std::map<std::string, std::pair<const char*, const char*>> frees = {
-      {"device", {"cudaFree", "cuMemFree"}},
-      {"managed", {"cudaFree", "cuMemFree"}},
-      {"async", {"cudaFreeAsync", "cuMemFreeAsync"}},
-      {"array", {"cudaFreeArray", "cuArrayDestroy"}},
-      {"pinned", {"cudaFreeHost", "cuMemFreeHost"}},
-      {"registered", {"cudaHostUnregister", "cuMemHostUnregister"}},
-      {"virtual", {"cuMemRelease or cuMemUnmap", "cuMemRelease or cuMemUnmap"}}};
-  const auto free = frees.find(leak.kind);
+  const std::map<Kind, std::pair<const char*, const char*>> frees = {
+      {Kind::kDevice, {"cudaFree", "cuMemFree"}},
+      {Kind::kManaged, {"cudaFree", "cuMemFree"}},
+      {Kind::kAsync, {"cudaFreeAsync", "cuMemFreeAsync"}},
+      {Kind::kGraphMemory, {"cudaFreeAsync", "cuMemFreeAsync"}},
+      {Kind::kArray, {"cudaFreeArray", "cuArrayDestroy"}},
+      {Kind::kPinned, {"cudaFreeHost", "cuMemFreeHost"}},
+      {Kind::kRegistered, {"cudaHostUnregister", "cuMemHostUnregister"}},
+      {Kind::kVirtual, {"cuMemRelease or cuMemUnmap", "cuMemRelease or cuMemUnmap"}}};
+  const auto free = frees.find(kind);
   if (free == frees.end()) return "never freed";
   const bool by_runtime = leak.origin.call.starts_with("cuda");
   return absl::StrCat("no ", by_runtime ? free->second.first : free->second.second);
 }
+
+std::string Heading(const char* label, const Report& report, const Finding& finding) {
+  std::string line = absl::StrCat(label, Amount(finding), " from ", Place(finding.origin));
+  if (report.devices.size() > 1) absl::StrAppend(&line, " on GPU ", finding.device);
+  return line;
+}
+
+std::string Rate(const Report& report, const GrowthFinding& growth) {
+  std::string text = growth.count_per_second > 0
+                         ? absl::StrFormat("growing by %.0f a minute", growth.count_per_second * 60)
+                         : absl::StrCat("growing ",
+                                        FormatBytes(static_cast<Bytes>(
+                                            std::clamp(growth.bytes_per_second * 60, 0.0, 0x1p63))),
+                                        "/min");
+  if (growth.seconds_left) {
+    const bool has_budget = std::any_of(
+        report.devices.begin(), report.devices.end(),
+        [&](const DeviceReport& device) { return device.index == growth.device && device.budget; });
+    absl::StrAppend(&text, has_budget ? ": the budget is reached" : ": the GPU is full",
+                    " in about ", Duration(*growth.seconds_left));
+  }
+  return text;
+}
+
+void AddLeak(const Report& report, const Finding& leak, Detail detail, Lines& lines) {
+  std::string line = Heading(report.at_exit ? "leak  " : "live  ", report, leak);
+  if (report.at_exit) absl::StrAppend(&line, ": ", Remedy(leak));
+  if (leak.abandoned_count != 0) line += " before the context was destroyed";
+  lines.push_back(line);
+  AddStack(leak.origin, detail, lines);
+  for (const GrowthFinding& growth : report.growth) {
+    if (growth.id == leak.id) lines.push_back(kIndent + Rate(report, growth));
+  }
+  if (report.at_exit && leak.reason == "static_initialisation") {
+    lines.push_back(absl::StrCat(kIndent,
+                                 "made by a global's constructor: a free in its destructor "
+                                 "comes after the CUDA runtime has shut down, and is lost"));
+  }
+}
+
+// Returns the leaks that it showed.
+std::vector<const Finding*> AddLeaks(const Report& report, Detail detail, Lines& lines) {
+  std::vector<const Finding*> leaks;
+  leaks.reserve(report.leaks.size());
+  for (const Finding& leak : report.leaks) leaks.push_back(&leak);
+  if (detail == Detail::kBrief && leaks.size() > kBriefLeaks) {
+    std::stable_sort(leaks.begin() + kBriefLeaksByBytes, leaks.end(),
+                     [](const Finding* a, const Finding* b) { return a->count > b->count; });
+    leaks.resize(kBriefLeaks);
+  }
+  Bytes rest = TotalBytes(report.leaks);
+  for (const Finding* leak : leaks) {
+    AddLeak(report, *leak, detail, lines);
+    rest -= leak->bytes;
+  }
+  if (leaks.size() < report.leaks.size()) {
+    lines.push_back(absl::StrCat("      and ", FormatBytes(rest), " from ",
+                                 Count(report.leaks.size() - leaks.size(), "more site"),
+                                 "; CUMEMSHIM_REPORT=report.txt lists them all"));
+  }
+  return leaks;
+}
+
+}  // namespace
 
 void AddStack(const Origin& origin, Detail detail, Lines& lines) {
   lines.push_back(kIndent + CallChain(origin));
@@ -37,57 +115,17 @@ void AddStack(const Origin& origin, Detail detail, Lines& lines) {
   }
 }
 
-void AddLeak(const Report& report, const Finding& leak, Detail detail, Lines& lines) {
-  std::string line = absl::StrCat(report.at_exit ? "leak  " : "live  ", FormatBytes(leak.bytes),
-                                  " in ", Count(leak.count, "block"), " from ", Place(leak.origin));
-  if (report.devices.size() > 1) absl::StrAppend(&line, " on GPU ", leak.device);
-  if (report.at_exit) absl::StrAppend(&line, ": ", Remedy(leak));
-  if (leak.abandoned_count != 0) line += " before the context was destroyed";
-  lines.push_back(line);
-  AddStack(leak.origin, detail, lines);
-}
-
-void AddLeaks(const Report& report, Detail detail, Lines& lines) {
-  const std::vector<Finding>& leaks = report.leaks;
-  const std::size_t shown =
-      std::min(leaks.size(), detail == Detail::kFull ? SIZE_MAX : kBriefLeaks);
-  Bytes rest = TotalBytes(leaks);
-  for (std::size_t i = 0; i < shown; ++i) {
-    AddLeak(report, leaks[i], detail, lines);
-    rest -= leaks[i].bytes;
-  }
-  if (shown < leaks.size()) {
-    lines.push_back(absl::StrCat("      and ", FormatBytes(rest), " from ",
-                                 Count(leaks.size() - shown, "more site"),
-                                 "; CUMEMSHIM_REPORT=report.txt lists them all"));
-  }
-}
-
-void AddEvents(const Report& report, Detail detail, Lines& lines) {
-  std::vector<const EventReport*> events;
-  events.reserve(report.events.size());
-  for (const EventReport& event : report.events) events.push_back(&event);
-  std::size_t shown = events.size();
-  if (detail == Detail::kBrief && shown > kBriefEvents) {
-    shown = kBriefEvents;
-    std::stable_partition(events.begin(), events.end(),
-                          [](const EventReport* event) { return event->type != "warning"; });
-  }
-  for (std::size_t i = 0; i < shown; ++i) {
-    lines.push_back(Headline(*events[i]));
-    AddStack(events[i]->origin, detail, lines);
-  }
-  if (shown < events.size()) {
-    lines.push_back(absl::StrCat("      and ", Count(events.size() - shown, "more event")));
-  }
-}
-
-}  // namespace
-
 void AddFindings(const Report& report, Detail detail, Lines& lines) {
   for (const std::string& blind_spot : report.blind_spots) lines.push_back("blind " + blind_spot);
-  AddLeaks(report, detail, lines);
-  AddEvents(report, detail, lines);
+  const std::vector<const Finding*> leaks = AddLeaks(report, detail, lines);
+  std::size_t room = detail == Detail::kFull ? SIZE_MAX : kBriefGrowth;
+  for (const GrowthFinding& growth : report.growth) {
+    const auto is_same = [&](const Finding* leak) { return leak->id == growth.id; };
+    if (std::any_of(leaks.begin(), leaks.end(), is_same)) continue;
+    if (room-- == 0) break;
+    lines.push_back(Heading("grows ", report, growth) + ", " + Rate(report, growth));
+    AddStack(growth.origin, detail, lines);
+  }
 }
 
 }  // namespace cumemshim

@@ -28,14 +28,18 @@ void AddAllocator(const Report& report, const AllocatorReport& allocator, Lines&
   absl::StrAppend(&line, allocator.created_at ? "" : "the ", allocator.allocator);
   if (report.devices.size() > 1) absl::StrAppend(&line, " of GPU ", allocator.device);
   absl::StrAppend(&line, ", ", IdleSplit(allocator));
+  if (allocator.estimated) line += " (estimated)";
+  if (allocator.rounding != 0) {
+    absl::StrAppend(&line, "; ", FormatBytes(allocator.rounding), " comes from rounding sizes up");
+  }
   if (allocator.releasable != 0 && allocator.release_threshold != 0 && allocator.threshold_set_at) {
     absl::StrAppend(&line, "; its threshold was raised at ", Place(*allocator.threshold_set_at));
   }
   lines.push_back(line);
   if (allocator.trapped != 0 && !allocator.held_by.empty()) {
     const Finding& holder = allocator.held_by[0];
-    lines.push_back(absl::StrCat(kIndent, "held in place by ", FormatBytes(holder.bytes), " in ",
-                                 Count(holder.count, "block"), " from ", Place(holder.origin),
+    lines.push_back(absl::StrCat(kIndent, "held in place by ", Amount(holder), " from ",
+                                 Place(holder.origin),
                                  allocator.held_by.size() > 1 ? ", and others" : ""));
   }
 }
@@ -64,6 +68,32 @@ void AddRetained(const Report& report, Lines& lines) {
   parts.reserve(by_owner.size());
   for (const auto& [owner, bytes] : by_owner) parts.push_back(FormatBytes(bytes) + " " + owner);
   if (!parts.empty()) lines.push_back("note  kept by design: " + absl::StrJoin(parts, ", "));
+}
+
+// One forgotten handle or plan is several sites; this adds them up.
+void AddOwners(const Report& report, Detail detail, Lines& lines) {
+  for (const OwnerTotal& total : report.owners) {
+    const bool leaks =
+        std::any_of(report.leaks.begin(), report.leaks.end(),
+                    [&](const Finding& leak) { return leak.origin.owner == total.owner; });
+    if (!leaks && detail == Detail::kBrief) continue;
+    lines.push_back(absl::StrCat("note  ", total.owner, " holds ", FormatBytes(total.bytes), " in ",
+                                 Count(total.blocks, "block"), ", and ",
+                                 Count(total.objects, "object")));
+  }
+}
+
+void AddPeakHolders(const Report& report, Lines& lines) {
+  for (const Finding& holder : report.peak_holders) {
+    lines.push_back(absl::StrCat("peak  ", Amount(holder), " from ", Place(holder.origin)));
+  }
+}
+
+void AddAudit(const AuditReport& audit, Lines& lines) {
+  if (!audit.problem.empty()) return;  // That was said at the start.
+  lines.push_back(absl::StrCat("audit CUPTI confirms ", Count(audit.agreed, "allocation"), "; ",
+                               audit.missed, " missed by the ledger, ", audit.unconfirmed,
+                               " unseen by CUPTI; it took ", FormatBytes(audit.memory), " of RAM"));
 }
 
 void AddMissingLines(const Report& report, Lines& lines) {
@@ -97,7 +127,10 @@ void AddSource(const DeviceReport& device, Lines& lines) {
 
 void AddNotes(const Report& report, Detail detail, Lines& lines) {
   AddAllocators(report, detail, lines);
+  AddOwners(report, detail, lines);
   AddRetained(report, lines);
+  if (detail == Detail::kFull) AddPeakHolders(report, lines);
+  if (report.audit) AddAudit(*report.audit, lines);
   AddMissingLines(report, lines);
   for (const DeviceReport& device : report.devices) AddSource(device, lines);
 }

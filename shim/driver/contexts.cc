@@ -5,44 +5,77 @@
 
 namespace cumemshim {
 
-void Contexts::PrimaryStarted(int device) {
+Contexts::Context Contexts::Start(int device, SiteId site) {
+  pool_.ContextCreated(device);
+  if (site != SiteId::kUnknown) {
+    pool_.ledger().CountIdleContexts(site, 1);
+    ++idle_count_;
+  }
+  return {device, ++last_serial_, site};
+}
+
+// A context that ends idle stays on its site's count.
+void Contexts::End(const Context& context, absl::FunctionRef<bool(Handle)> is_it,
+                   std::optional<Breakdown> before) {
+  if (context.idle_at != SiteId::kUnknown) --idle_count_;
+  const bool others = primary_[context.device] ||
+                      std::any_of(created_.begin(), created_.end(), [&](const auto& entry) {
+                        return entry.second.device == context.device;
+                      });
+  pool_.ContextDestroyed(context.device, is_it, others ? std::nullopt : before);
+}
+
+bool Contexts::PrimaryIsActive(int device) const {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(primary_active_[device], true)) pool_.ContextCreated(device);
+  return primary_[device].has_value();
+}
+
+void Contexts::PrimaryStarted(int device, SiteId site) {
+  const std::lock_guard lock(mutex_);
+  if (!primary_[device]) primary_[device] = Start(device, site);
 }
 
 void Contexts::PrimaryEnded(int device, const Breakdown& before) {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(primary_active_[device], false)) return;
+  const std::optional<Context> primary = std::exchange(primary_[device], std::nullopt);
   // A green context has a handle of its own, but its memory is the primary context's.
-  const auto is_primary = [&](Handle context) { return !created_.contains(context); };
-  pool_.ContextDestroyed(device, is_primary, IfLast(device, before));
+  if (primary)
+    End(
+        *primary, [&](Handle handle) { return !created_.contains(handle); }, before);
 }
 
-void Contexts::Created(Handle context, int device) {
+void Contexts::Created(Handle handle, int device, SiteId site) {
   const std::lock_guard lock(mutex_);
-  created_[context] = device;
-  pool_.ContextCreated(device);
+  // Another thread has destroyed the handle's last owner, and not yet come back to say so.
+  if (const auto stale = created_.extract(handle)) {
+    End(
+        stale.mapped(), [&](Handle other) { return other == handle; }, std::nullopt);
+  }
+  created_[handle] = Start(device, site);
 }
 
-void Contexts::Destroyed(Handle context, const Breakdown& before) {
+std::optional<Contexts::Context> Contexts::Find(Handle handle) const {
   const std::lock_guard lock(mutex_);
-  const auto entry = created_.extract(context);
-  if (entry.empty()) return;
-  const auto is_this = [&](Handle other) { return other == context; };
-  pool_.ContextDestroyed(entry.mapped(), is_this, IfLast(entry.mapped(), before));
-}
-
-std::optional<int> Contexts::DeviceOf(Handle context) const {
-  const std::lock_guard lock(mutex_);
-  const auto entry = created_.find(context);
+  const auto entry = created_.find(handle);
   return entry == created_.end() ? std::nullopt : std::optional(entry->second);
 }
 
-std::optional<Breakdown> Contexts::IfLast(int device, const Breakdown& before) const {
-  const bool others = primary_active_[device] ||
-                      std::any_of(created_.begin(), created_.end(),
-                                  [&](const auto& entry) { return entry.second == device; });
-  return others ? std::nullopt : std::optional(before);
+void Contexts::Destroyed(Handle handle, const Context& context, const Breakdown& before) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = created_.find(handle);
+  if (entry == created_.end() || entry->second.serial != context.serial) return;
+  End(
+      created_.extract(entry).mapped(), [&](Handle other) { return other == handle; }, before);
+}
+
+void Contexts::DidWork(Handle handle, int device) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = created_.find(handle);
+  if (entry == created_.end() && !primary_[device]) return;
+  Context& context = entry != created_.end() ? entry->second : *primary_[device];
+  if (context.idle_at == SiteId::kUnknown) return;
+  pool_.ledger().CountIdleContexts(std::exchange(context.idle_at, SiteId::kUnknown), -1);
+  --idle_count_;
 }
 
 }  // namespace cumemshim

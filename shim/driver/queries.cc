@@ -9,14 +9,6 @@
 namespace cumemshim {
 namespace {
 
-template <typename Signature>
-void Bind(DriverFunction<Signature>& target, const char* name) {
-  void* const driver = OpenDriver(Load::kIfNeeded);
-  if (driver != nullptr && target.function == nullptr) {
-    target.function = reinterpret_cast<Signature*>(FindQuietly(driver, name));
-  }
-}
-
 std::string FormatUuid(const CUuuid& uuid) {
   std::string text = absl::BytesToHexString({uuid.bytes, sizeof(uuid.bytes)});
   for (const std::size_t at : {20, 16, 12, 8}) text.insert(at, 1, '-');
@@ -27,29 +19,33 @@ std::string FormatUuid(const CUuuid& uuid) {
 
 DriverQueries DriverQueries::Resolve() {
   DriverQueries queries;
-  Bind(queries.device_count_, "cuDeviceGetCount");
-  Bind(queries.device_name_, "cuDeviceGetName");
-  Bind(queries.device_uuid_, "cuDeviceGetUuid_v2");
-  Bind(queries.device_uuid_, "cuDeviceGetUuid");
-  Bind(queries.device_total_, "cuDeviceTotalMem_v2");
-  Bind(queries.device_attribute_, "cuDeviceGetAttribute");
-  Bind(queries.device_pool_, "cuDeviceGetMemPool");
-  Bind(queries.primary_state_, "cuDevicePrimaryCtxGetState");
-  Bind(queries.current_context_, "cuCtxGetCurrent");
-  Bind(queries.current_device_, "cuCtxGetDevice");
-  Bind(queries.push_context_, "cuCtxPushCurrent_v2");
-  Bind(queries.pop_context_, "cuCtxPopCurrent_v2");
-  Bind(queries.stream_context_, "cuStreamGetCtx");
-  Bind(queries.stream_capturing_, "cuStreamIsCapturing");
-  Bind(queries.exchange_capture_mode_, "cuThreadExchangeStreamCaptureMode");
-  Bind(queries.pool_attribute_, "cuMemPoolGetAttribute");
-  Bind(queries.memory_info_, "cuMemGetInfo_v2");
+  queries.device_count_.Bind("cuDeviceGetCount");
+  queries.device_name_.Bind("cuDeviceGetName");
+  queries.device_uuid_.Bind("cuDeviceGetUuid_v2");
+  queries.device_uuid_.Bind("cuDeviceGetUuid");
+  queries.device_total_.Bind("cuDeviceTotalMem_v2");
+  queries.device_attribute_.Bind("cuDeviceGetAttribute");
+  queries.device_pool_.Bind("cuDeviceGetMemPool");
+  queries.primary_state_.Bind("cuDevicePrimaryCtxGetState");
+  queries.current_context_.Bind("cuCtxGetCurrent");
+  queries.current_device_.Bind("cuCtxGetDevice");
+  queries.push_context_.Bind("cuCtxPushCurrent_v2");
+  queries.pop_context_.Bind("cuCtxPopCurrent_v2");
+  queries.stream_context_.Bind("cuStreamGetCtx");
+  queries.stream_capturing_.Bind("cuStreamIsCapturing");
+  queries.exchange_capture_mode_.Bind("cuThreadExchangeStreamCaptureMode");
+  queries.pool_attribute_.Bind("cuMemPoolGetAttribute");
+  queries.memory_info_.Bind("cuMemGetInfo_v2");
+  queries.limit_.Bind("cuCtxGetLimit");
+  queries.function_name_.Bind("cuFuncGetName");
+  queries.kernel_name_.Bind("cuKernelGetName");
+  queries.address_range_.Bind("cuMemGetAddressRange_v2");
   return queries;
 }
 
 bool DriverHasStarted() {
   DriverFunction<CUresult(int*)> device_count;
-  Bind(device_count, "cuDeviceGetCount");
+  device_count.Bind("cuDeviceGetCount");
   int count = 0;
   return device_count(&count);
 }
@@ -123,15 +119,42 @@ CUmemoryPool DriverQueries::CurrentPool(int device) const {
   return device_pool_(&pool, device) ? pool : nullptr;
 }
 
-std::optional<Bytes> DriverQueries::PoolReserved(Handle pool) const {
-  // In any other mode this query would invalidate a capture that is under way.
+bool DriverQueries::InRelaxedMode(absl::FunctionRef<bool()> query) const {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  if (!exchange_capture_mode_(&mode)) return std::nullopt;
-  cuuint64_t reserved = 0;
-  const bool known = pool_attribute_(reinterpret_cast<CUmemoryPool>(Index(pool)),
-                                     CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &reserved);
+  if (!exchange_capture_mode_(&mode)) return false;
+  const bool answered = query();
   exchange_capture_mode_(&mode);
+  return answered;
+}
+
+std::optional<Bytes> DriverQueries::PoolReserved(Handle pool) const {
+  cuuint64_t reserved = 0;
+  const bool known = InRelaxedMode([&] {
+    return pool_attribute_(reinterpret_cast<CUmemoryPool>(Index(pool)),
+                           CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &reserved);
+  });
   return known ? std::optional<Bytes>(reserved) : std::nullopt;
+}
+
+Bytes DriverQueries::StackSize() const {
+  size_t size = 0;
+  InRelaxedMode([&] { return limit_(&size, CU_LIMIT_STACK_SIZE); });
+  return size;
+}
+
+std::string_view DriverQueries::NameOf(CUfunction kernel) const {
+  // A launch takes a CUfunction or, as the runtime passes, a CUkernel.
+  const char* name = nullptr;
+  const bool known =
+      kernel != nullptr && (function_name_(&name, kernel) || kernel_name_(&name, kernel));
+  return known && name != nullptr ? name : "";
+}
+
+Bytes DriverQueries::SizeAt(CUdeviceptr pointer) const {
+  CUdeviceptr base = 0;
+  size_t size = 0;
+  InRelaxedMode([&] { return address_range_(&base, &size, pointer); });
+  return size;
 }
 
 std::optional<Bytes> DriverQueries::FreeMemory() const {

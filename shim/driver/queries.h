@@ -6,7 +6,9 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "pool/ledger/ledger.h"
+#include "shim/driver/driver_function.h"
 #include "shim/kernel/gpu_identity.h"
 
 namespace cumemshim {
@@ -21,17 +23,6 @@ inline Address AddressOf(const void* pointer) {
 struct GpuDescription {
   DeviceInfo info;
   GpuIdentity kernel;
-};
-
-// A driver function that an old driver may lack.
-template <typename Signature>
-struct DriverFunction {
-  Signature* function = nullptr;
-
-  template <typename... Arguments>
-  bool operator()(Arguments... arguments) const {
-    return function != nullptr && function(arguments...) == CUDA_SUCCESS;
-  }
 };
 
 // All that the shim asks of the driver on its own account. None of it waits for the GPU, creates a
@@ -51,9 +42,15 @@ class DriverQueries {
   std::optional<Bytes> PoolReserved(Handle pool) const;
   // Of the current context's device.
   std::optional<Bytes> FreeMemory() const;
+  Bytes StackSize() const;
+  // These two give an empty or zero answer when the driver has none.
+  std::string_view NameOf(CUfunction kernel) const;
+  Bytes SizeAt(CUdeviceptr pointer) const;
 
  private:
   GpuDescription DescribeGpu(int device) const;
+  // For queries that would otherwise invalidate a capture that is under way.
+  bool InRelaxedMode(absl::FunctionRef<bool()> query) const;
 
   DriverFunction<CUresult(int*)> device_count_;
   DriverFunction<CUresult(char*, int, CUdevice)> device_name_;
@@ -71,6 +68,10 @@ class DriverQueries {
   DriverFunction<CUresult(CUstreamCaptureMode*)> exchange_capture_mode_;
   DriverFunction<CUresult(CUmemoryPool, CUmemPool_attribute, void*)> pool_attribute_;
   DriverFunction<CUresult(size_t*, size_t*)> memory_info_;
+  DriverFunction<CUresult(size_t*, CUlimit)> limit_;
+  DriverFunction<CUresult(const char**, CUfunction)> function_name_;
+  DriverFunction<CUresult(const char**, CUfunction)> kernel_name_;
+  DriverFunction<CUresult(CUdeviceptr*, size_t*, CUdeviceptr)> address_range_;
 };
 
 // Whether somebody has called cuInit.

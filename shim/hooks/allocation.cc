@@ -3,22 +3,32 @@
 namespace cumemshim {
 namespace {
 
+// Asking the driver what is free adds a few percent to a synchronous request of this size.
+constexpr Bytes kLargeRequest = 64 * kMiB;
+
 class DriverUpstream final : public Upstream {
  public:
-  DriverUpstream(Interception& interception, ReadAllocation read)
-      : interception_(interception), read_(read) {}
+  DriverUpstream(Interception& interception, const Block& block, ReadAllocation read)
+      : interception_(interception), block_(block), read_(read) {}
 
   std::optional<Allocation> Allocate() override {
-    return interception_.Forward() ? std::optional(read_()) : std::nullopt;
+    Shim& shim = interception_.shim();
+    const bool succeeded = interception_.ForwardTimed();
+    shim.ledger().CountCall(block_.site, interception_.nanoseconds(), /*waited=*/false);
+    if (!succeeded) return std::nullopt;
+    const Allocation made = read_();
+    if (made.address != Address{}) shim.audit().Recorded(block_.kind, made.address, made.size);
+    return made;
   }
 
   void Judged(int device, Bytes growth, const Admission& admission) override {
-    NoteAdmission(interception_.marker, device, growth, admission);
+    NoteAdmission(interception_.marker, device, growth != 0 ? growth : block_.size, admission);
     if (admission.refused) interception_.Fail(CUDA_ERROR_OUT_OF_MEMORY);
   }
 
  private:
   Interception& interception_;
+  const Block& block_;
   ReadAllocation read_;
 };
 
@@ -36,8 +46,11 @@ void AllocateThroughPool(Interception& interception, int device, Block block, Re
     interception.marker.purpose = PurposeOf(block.kind);
     interception.marker.pool = block.pool;
     interception.marker.may_refuse = true;
+    interception.NoteWork();
+    const bool is_large = block.size >= kLargeRequest && block.kind != Kind::kAsync;
+    if (is_large || !shim.ledger().account(device).KnowsCapacity()) shim.UpdateCapacity(device);
   }
-  DriverUpstream upstream(interception, read);
+  DriverUpstream upstream(interception, block, read);
   // Pools shrink at any synchronisation, so an estimate is stale until it is refreshed.
   shim.fallback().Refresh(device);
   shim.pool().Allocate(block, upstream);

@@ -18,4 +18,11 @@ CUresult AllocateInContext(const Call& call, Kind kind, Bytes size, ReadAllocati
 // Forwards a call that frees, and returns whether the memory is gone.
 bool ForwardFree(Interception& interception);
 
+// For an object that the call has made, and for one that it is to destroy.
+void RecordObject(Interception& interception, Kind kind, Address handle, Bytes size = 0);
+bool ForwardDestroy(Interception& interception, Kind kind, Address handle);
+
+// For an allocation node that the call has added to a graph.
+void RecordGraphAllocation(Interception& interception, int device, Address address, Bytes size);
+
 }  // namespace cumemshim

@@ -3,6 +3,37 @@
 #include "shim/hooks/handlers.h"
 
 namespace cumemshim {
+namespace {
+
+// The driver does not say whether a free waited for the GPU, and asking would disturb it. But a
+// free does little except make kernel requests and unmap host pages, so other time is waiting.
+bool WaitedForGpu(const Interception& interception, const Block& block) {
+  constexpr std::uint64_t kLongestWithoutWaiting = 1'000'000;
+  constexpr std::uint64_t kUnmappingPerMiB = 250'000;
+  if (block.kind == Kind::kAsync) return false;
+  const std::uint64_t unmapping = IsOnGpu(block.kind) ? 0 : block.size / kMiB * kUnmappingPerMiB;
+  return interception.nanoseconds() >
+         interception.marker.kernel_nanoseconds + unmapping + kLongestWithoutWaiting;
+}
+
+void FreeThroughPool(Interception& interception, Address address, bool may_wait) {
+  if (address == Address{}) return;
+  Shim& shim = interception.shim();
+  const SiteId site = interception.Site(Kind::kFree, 0);
+  const std::optional<Block> block = shim.pool().Free(
+      address, site, [&] { return interception.ForwardTimed() || ForwardFree(interception); });
+  if (interception.result() == CUDA_ERROR_INVALID_VALUE) {
+    Event event{.type = EventType::kBadFree};
+    shim.pool().ExplainBadFree(address, block, event);
+    interception.Alert(event);
+  } else if (block && interception.result() == CUDA_SUCCESS) {
+    shim.ledger().CountCall(site, interception.nanoseconds(),
+                            may_wait && WaitedForGpu(interception, *block));
+    shim.fallback().Refresh(block->device);
+  }
+}
+
+}  // namespace
 
 CUresult Allocate(const Call& call, Kind kind, CUdeviceptr* out, size_t size) {
   return AllocateInContext(call, kind, size, [&] { return Allocation{Address{*out}, size}; });
@@ -29,14 +60,16 @@ CUresult RegisterHost(const Call& call, void* pointer, size_t size) {
 
 CUresult Free(const Call& call, Address address) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    FreeThroughPool(interception, address, /*may_wait=*/true);
+  });
+}
+
+CUresult FreeAsync(const Call& call, CUdeviceptr pointer, CUstream stream) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     Shim& shim = interception.shim();
-    const std::optional<Block> block =
-        shim.pool().Free(address, [&] { return ForwardFree(interception); });
-    if (interception.result() == CUDA_ERROR_INVALID_VALUE) {
-      interception.Alert({.type = EventType::kBadFree, .device = block ? block->device : 0});
-    } else if (block && interception.result() == CUDA_SUCCESS) {
-      shim.fallback().Refresh(block->device);
-    }
+    // In a capture the call only adds a node to a graph, and only a graph's memory is accepted.
+    if (shim.pool().graphs().InUse() && shim.driver().IsCapturing(stream)) return;
+    FreeThroughPool(interception, Address{pointer}, /*may_wait=*/false);
   });
 }
 

@@ -1,20 +1,49 @@
-// The start of CUDA, and the contexts whose end frees memory with no call for it.
+// The start of CUDA, the work that contexts do, and their end, which frees memory with no call
+// for it.
+#include "shim/hooks/allocation.h"
 #include "shim/hooks/handlers.h"
 #include "shim/process/guard.h"
+#include "shim/process/lifecycle.h"
 
 namespace cumemshim {
 namespace {
 
-// `started` runs if the call succeeds.
-CUresult StartContext(const Call& call, CUdevice device, absl::FunctionRef<void(Shim&)> started) {
-  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
-    Shim& shim = interception.shim();
-    interception.marker.creates_context = true;
-    interception.marker.device = device;
-    if (!interception.Forward() || !shim.ledger().HasDevice(device)) return;
-    started(shim);
-    shim.fallback().RefreshAll();
-  });
+bool ForwardCreation(Interception& interception, CUdevice device) {
+  interception.marker.creates_context = true;
+  interception.marker.device = device;
+  return interception.ForwardTimed() && interception.shim().ledger().HasDevice(device);
+}
+
+// The site that a new context's memory and time are charged to.
+SiteId NewContextSite(Interception& interception, CUdevice device) {
+  const SiteId site = interception.HiddenSite(Purpose::kContext, device);
+  interception.shim().ledger().CountCall(site, interception.nanoseconds(), /*waited=*/false);
+  WatchForExit();
+  return site;
+}
+
+void NotePrimary(Interception& interception, CUdevice device) {
+  Shim& shim = interception.shim();
+  if (shim.contexts().PrimaryIsActive(device)) return;
+  shim.contexts().PrimaryStarted(device, NewContextSite(interception, device));
+  shim.fallback().RefreshAll();
+}
+
+// Forwards a call that may drop the last reference to a primary context; only the driver knows.
+void ForwardRelease(Interception& interception, int first_device, int end_device,
+                    absl::FunctionRef<bool()> forward) {
+  Shim& shim = interception.shim();
+  std::vector<std::pair<int, Breakdown>> before;
+  for (int device = first_device; device < end_device; ++device) {
+    if (shim.ledger().HasDevice(device))
+      before.emplace_back(device, shim.ledger().account(device).Read().now);
+  }
+  interception.marker.ends_context = true;
+  if (!forward()) return;
+  for (const auto& [device, figures] : before) {
+    if (!shim.driver().PrimaryContextIsActive(device))
+      shim.contexts().PrimaryEnded(device, figures);
+  }
 }
 
 }  // namespace
@@ -29,33 +58,61 @@ CUresult Init(const Call& call) {
 }
 
 CUresult PrimaryRetain(const Call& call, CUdevice device) {
-  return StartContext(call, device, [&](Shim& shim) { shim.contexts().PrimaryStarted(device); });
-}
-
-CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device) {
-  return StartContext(call, device,
-                      [&](Shim& shim) { shim.contexts().Created(HandleOf(*out), device); });
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    if (ForwardCreation(interception, device)) NotePrimary(interception, device);
+  });
 }
 
 CUresult PrimaryMayEnd(const Call& call, CUdevice device) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    if (!interception.shim().ledger().HasDevice(device)) return;
+    ForwardRelease(interception, device, device + 1, [&] { return interception.Forward(); });
+  });
+}
+
+CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device) {
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    if (!ForwardCreation(interception, device)) return;
     Shim& shim = interception.shim();
-    if (!shim.ledger().HasDevice(device)) return;
-    const Breakdown before = shim.ledger().account(device).Read().now;
-    // Only the driver knows whether a release was the last.
-    if (interception.Forward() && !shim.driver().PrimaryContextIsActive(device)) {
-      shim.contexts().PrimaryEnded(device, before);
-    }
+    shim.contexts().Created(HandleOf(*out), device, NewContextSite(interception, device));
+    RecordObject(interception, Kind::kContext, AddressOf(*out));
+    shim.fallback().RefreshAll();
   });
 }
 
 CUresult ContextDestroy(const Call& call, CUcontext context) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
     Shim& shim = interception.shim();
-    const std::optional<int> device = shim.contexts().DeviceOf(HandleOf(context));
-    if (!device) return;
-    const Breakdown before = shim.ledger().account(*device).Read().now;
-    if (interception.Forward()) shim.contexts().Destroyed(HandleOf(context), before);
+    const std::optional<Contexts::Context> known = shim.contexts().Find(HandleOf(context));
+    if (!known) return;
+    const Breakdown before = shim.ledger().account(known->device).Read().now;
+    interception.marker.ends_context = true;
+    ForwardDestroy(interception, Kind::kContext, AddressOf(context));
+    if (interception.Forward()) shim.contexts().Destroyed(HandleOf(context), *known, before);
+  });
+}
+
+// A green context holds a reference to the primary one, and owns no memory itself.
+CUresult GreenContextCreate(const Call& call, void** out, CUdevice device) {
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    if (!ForwardCreation(interception, device)) return;
+    NotePrimary(interception, device);
+    RecordObject(interception, Kind::kContext, AddressOf(*out));
+  });
+}
+
+CUresult GreenContextDestroy(const Call& call, void* context) {
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    ForwardRelease(interception, 0, interception.shim().ledger().device_count(), [&] {
+      return ForwardDestroy(interception, Kind::kContext, AddressOf(context));
+    });
+  });
+}
+
+CUresult DoWork(const Call& call, CUfunction kernel) {
+  return Intercept(call, Purpose::kCode, [&](Interception& interception) {
+    interception.kernel = kernel;
+    interception.NoteWork();
   });
 }
 

@@ -9,47 +9,53 @@
 namespace cumemshim {
 namespace {
 
-// A marker needs no signature: every argument is an integer or a pointer, and on x86-64 and
+// Such a hook needs no signature: every argument is an integer or a pointer, and on x86-64 and
 // AArch64 each takes one word, so passing on as many words as the longest has will do for all.
 using Word = std::uintptr_t;
-#define MARKER_PARAMETERS \
+#define WORD_PARAMETERS \
   (Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word k)
-#define MARKER_ARGUMENTS (a, b, c, d, e, f, g, h, i, j, k)
+#define WORD_ARGUMENTS (a, b, c, d, e, f, g, h, i, j, k)
+
+template <typename Pointer>
+Pointer As(Word word) {
+  return reinterpret_cast<Pointer>(word);
+}
 
 }  // namespace
 
 // The assembler name keeps these clear of cuda.h, whose macros rename many of them.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define DEFINE_HOOK(wrapper, hook, name, parameters, arguments, handler)        \
-  CUMEMSHIM_EXPORT CUresult wrapper parameters __asm__(name);                   \
-  CUresult wrapper parameters {                                                 \
-    const auto real = reinterpret_cast<decltype(&wrapper)>(RealFunction(hook)); \
-    if (real == nullptr) return CUDA_ERROR_NOT_SUPPORTED;                       \
-    const auto forward = [&] { return real arguments; };                        \
-    const Call call{name, forward};                                             \
-    return handler;                                                             \
+#define DEFINE_HOOK(wrapper, hook, name, parameters, arguments, handler)       \
+  CUMEMSHIM_EXPORT CUresult wrapper parameters __asm__(name);                  \
+  CUresult wrapper parameters {                                                \
+    const Onward onward(hook);                                                 \
+    const auto real = reinterpret_cast<decltype(&wrapper)>(onward.function()); \
+    if (real == nullptr) return CUDA_ERROR_NOT_SUPPORTED;                      \
+    if (onward.is_reentry()) return real arguments;                            \
+    const auto forward = [&] { return real arguments; };                       \
+    const Call call{name, forward};                                            \
+    return handler;                                                            \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 #define HOOK(symbol, parameters, arguments, handler) \
   DEFINE_HOOK(Wrap_##symbol, HookId::k_##symbol, #symbol, parameters, arguments, handler)
-#define MARKER(symbol, purpose)                                                                \
-  DEFINE_HOOK(Wrap_##symbol, HookId::k_##symbol, #symbol, MARKER_PARAMETERS, MARKER_ARGUMENTS, \
-              Mark(call, Purpose::purpose))
+#define WORDS(symbol, handler) \
+  DEFINE_HOOK(Wrap_##symbol, HookId::k_##symbol, #symbol, WORD_PARAMETERS, WORD_ARGUMENTS, handler)
 #include "shim/hooks/hooks.inc"
 #undef HOOK
-#undef MARKER
+#undef WORDS
 
 void* Wrapper(HookId hook) {
   switch (hook) {
 #define HOOK(symbol, parameters, arguments, handler) \
   case HookId::k_##symbol:                           \
     return reinterpret_cast<void*>(&Wrap_##symbol);
-#define MARKER(symbol, purpose) \
-  case HookId::k_##symbol:      \
+#define WORDS(symbol, handler) \
+  case HookId::k_##symbol:     \
     return reinterpret_cast<void*>(&Wrap_##symbol);
 #include "shim/hooks/hooks.inc"
 #undef HOOK
-#undef MARKER
+#undef WORDS
     case HookId::kCount:
       break;
   }

@@ -21,6 +21,9 @@ CUresult PrimaryRetain(const Call& call, CUdevice device);
 CUresult PrimaryMayEnd(const Call& call, CUdevice device);
 CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device);
 CUresult ContextDestroy(const Call& call, CUcontext context);
+CUresult GreenContextCreate(const Call& call, void** out, CUdevice device);
+CUresult GreenContextDestroy(const Call& call, void* context);
+CUresult DoWork(const Call& call, CUfunction kernel);
 
 // block_hooks.cc
 CUresult Allocate(const Call& call, Kind kind, CUdeviceptr* out, size_t size);
@@ -29,6 +32,7 @@ CUresult AllocatePitched(const Call& call, CUdeviceptr* out, size_t* pitch, size
 CUresult AllocateHost(const Call& call, void** out, size_t size);
 CUresult RegisterHost(const Call& call, void* pointer, size_t size);
 CUresult Free(const Call& call, Address address);
+CUresult FreeAsync(const Call& call, CUdeviceptr pointer, CUstream stream);
 
 // pool_hooks.cc
 CUresult AllocateAsync(const Call& call, CUdeviceptr* out, size_t size, CUmemoryPool pool,
@@ -56,5 +60,23 @@ CUresult VirtualRetain(const Call& call, CUmemGenericAllocationHandle* out, void
 CUresult VirtualMap(const Call& call, CUdeviceptr at, size_t size,
                     CUmemGenericAllocationHandle handle);
 CUresult VirtualUnmap(const Call& call, CUdeviceptr at, size_t size);
+CUresult VirtualImport(const Call& call, CUmemGenericAllocationHandle* out);
+
+// object_hooks.cc; `out` points to the new handle.
+CUresult CreateObject(const Call& call, Kind kind, const void* out);
+CUresult DestroyObject(const Call& call, Kind kind, Address handle);
+CUresult ReserveAddresses(const Call& call, CUdeviceptr* out, size_t size);
+CUresult IpcOpen(const Call& call, CUdeviceptr* out);
+CUresult IpcClose(const Call& call, CUdeviceptr pointer);
+CUresult PoolImportPointer(const Call& call, CUdeviceptr* out);
+
+// graph_hooks.cc
+CUresult GraphAddAllocation(const Call& call, const CUDA_MEM_ALLOC_NODE_PARAMS* node);
+CUresult GraphAddNode(const Call& call, const void* parameters);
+CUresult GraphDestroy(const Call& call, CUgraph graph);
+CUresult GraphInstantiate(const Call& call, CUgraphExec* out, CUgraph graph);
+CUresult GraphUpdate(const Call& call, CUgraphExec executable, CUgraph graph);
+CUresult GraphExecDestroy(const Call& call, CUgraphExec executable);
+CUresult GraphLaunch(const Call& call, CUgraphExec executable);
 
 }  // namespace cumemshim

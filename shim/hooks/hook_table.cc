@@ -1,5 +1,7 @@
 #include "shim/hooks/hook_table.h"
 
+#include <dlfcn.h>
+
 #include <array>
 #include <atomic>
 #include <cstring>
@@ -13,13 +15,15 @@ namespace {
 
 constexpr std::array<const char*, kHookCount> kNames = {
 #define HOOK(symbol, parameters, arguments, handler) #symbol,
-#define MARKER(symbol, purpose) #symbol,
+#define WORDS(symbol, handler) #symbol,
 #include "shim/hooks/hooks.inc"
 #undef HOOK
-#undef MARKER
+#undef WORDS
 };
 
-constinit std::array<std::atomic<void*>, kHookCount> real_functions{};
+constinit std::array<std::atomic<void*>, kHookCount> driver_functions{};
+constinit std::array<std::atomic<void*>, kHookCount> next_functions{};
+constinit thread_local bool in_other_interposer [[gnu::tls_model("initial-exec")]] = false;
 constinit std::atomic<bool> resolved = false;
 
 // Threads that race here store the same values. A lock could deadlock with the loader's.
@@ -28,7 +32,14 @@ void Resolve(Load load) {
   const ErrnoKeeper keep_errno;
   void* const driver = OpenDriver(load);
   if (driver == nullptr) return;
-  for (std::size_t i = 0; i < kHookCount; ++i) real_functions[i] = FindQuietly(driver, kNames[i]);
+  // A second copy of this library is to stay out of it.
+  const bool twice = FindQuietly(RTLD_NEXT, "cumemshim_write_report") != nullptr;
+  for (std::size_t i = 0; i < kHookCount; ++i) {
+    void* const own = FindQuietly(driver, kNames[i]);
+    void* const next = own == nullptr || twice ? nullptr : FindQuietly(RTLD_NEXT, kNames[i]);
+    driver_functions[i] = own;
+    next_functions[i] = next == own ? nullptr : next;
+  }
   resolved = true;
 }
 
@@ -44,16 +55,24 @@ std::optional<HookId> FindHook(const char* name) {
   return std::nullopt;
 }
 
-void* RealFunction(HookId hook) {
+Onward::Onward(HookId hook) : is_reentry_(in_other_interposer) {
   Resolve(Load::kIfNeeded);
-  return real_functions[Index(hook)].load(std::memory_order_relaxed);
+  void* const next = next_functions[Index(hook)].load(std::memory_order_relaxed);
+  is_chained_ = next != nullptr && !is_reentry_;
+  function_ = is_chained_ ? next : driver_functions[Index(hook)].load(std::memory_order_relaxed);
+  if (is_chained_) in_other_interposer = true;
+}
+
+Onward::~Onward() {
+  if (is_chained_) in_other_interposer = false;
 }
 
 void* Substitute(void* function) {
   if (function == nullptr) return nullptr;
   Resolve(Load::kNever);
   for (std::size_t i = 0; i < kHookCount; ++i) {
-    if (real_functions[i] == function) return Wrapper(static_cast<HookId>(i));
+    if (driver_functions[i] == function || next_functions[i] == function)
+      return Wrapper(static_cast<HookId>(i));
   }
   return function;
 }

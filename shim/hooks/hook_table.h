@@ -8,10 +8,10 @@ namespace cumemshim {
 
 enum class HookId : std::size_t {
 #define HOOK(symbol, parameters, arguments, handler) k_##symbol,
-#define MARKER(symbol, purpose) k_##symbol,
+#define WORDS(symbol, handler) k_##symbol,
 #include "shim/hooks/hooks.inc"
 #undef HOOK
-#undef MARKER
+#undef WORDS
   kCount
 };
 inline constexpr auto kHookCount = static_cast<std::size_t>(HookId::kCount);
@@ -21,9 +21,27 @@ const char* HookName(HookId hook);
 std::optional<HookId> FindHook(const char* name);
 void* Wrapper(HookId hook);
 
-// Loads the driver if need be. Null if there is none, or if it lacks the function.
-void* RealFunction(HookId hook);
-// Our wrapper if `function` is a function of the driver that we wrap, else `function`.
+// Where a wrapper sends its call, while it lasts: to another interposer that is loaded after us, or
+// else to the driver, which is loaded if need be.
+class Onward {
+ public:
+  explicit Onward(HookId hook);
+  Onward(const Onward&) = delete;
+  Onward& operator=(const Onward&) = delete;
+  ~Onward();
+
+  // Null if there is no driver, or if it lacks the function.
+  void* function() const { return function_; }
+  // That interposer looked the driver up and was given us: its call goes straight through.
+  bool is_reentry() const { return is_reentry_; }
+
+ private:
+  void* function_ = nullptr;
+  bool is_reentry_ = false;
+  bool is_chained_ = false;
+};
+
+// Our wrapper if `function` is one that we stand in front of, else `function`.
 void* Substitute(void* function);
 
 }  // namespace cumemshim

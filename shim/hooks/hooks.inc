@@ -2,7 +2,7 @@
 // tests of both follow from this list.
 //
 // HOOK(symbol, parameters, arguments, handler): `call` forwards the arguments unchanged.
-// MARKER(symbol, purpose): only names what the kernel gives during the call.
+// WORDS(symbol, handler): needs no signature; the arguments are the machine words a, b and so on.
 
 // clang-format off
 HOOK(cuInit, (unsigned flags), (flags), Init(call))
@@ -33,9 +33,9 @@ HOOK(cuMemAllocFromPoolAsync_ptsz,
      (CUdeviceptr* out, size_t size, CUmemoryPool pool, CUstream stream),
      (out, size, pool, stream), AllocateAsync(call, out, size, pool, PerThread(stream)))
 HOOK(cuMemFreeAsync, (CUdeviceptr pointer, CUstream stream), (pointer, stream),
-     Free(call, Address{pointer}))
+     FreeAsync(call, pointer, stream))
 HOOK(cuMemFreeAsync_ptsz, (CUdeviceptr pointer, CUstream stream), (pointer, stream),
-     Free(call, Address{pointer}))
+     FreeAsync(call, pointer, PerThread(stream)))
 HOOK(cuMemPoolCreate, (CUmemoryPool* out, const CUmemPoolProps* properties), (out, properties),
      PoolCreate(call, out, properties))
 HOOK(cuMemPoolDestroy, (CUmemoryPool pool), (pool), PoolDestroy(call, pool))
@@ -50,6 +50,8 @@ HOOK(cuMemGetDefaultMemPool, (CUmemoryPool* out, CUmemLocation* where, CUmemAllo
      (out, where, type), PoolOfLocation(call, out, where, type))
 HOOK(cuMemGetMemPool, (CUmemoryPool* out, CUmemLocation* where, CUmemAllocationType type),
      (out, where, type), PoolOfLocation(call, out, where, type))
+HOOK(cuMemPoolImportPointer, (CUdeviceptr* out, CUmemoryPool pool, CUmemPoolPtrExportData* data),
+     (out, pool, data), PoolImportPointer(call, out))
 
 // Pinned host memory.
 HOOK(cuMemAllocHost_v2, (void** out, size_t size), (out, size), AllocateHost(call, out, size))
@@ -84,6 +86,21 @@ HOOK(cuMemMap,
       unsigned long long flags),
      (at, size, offset, handle, flags), VirtualMap(call, at, size, handle))
 HOOK(cuMemUnmap, (CUdeviceptr at, size_t size), (at, size), VirtualUnmap(call, at, size))
+HOOK(cuMemImportFromShareableHandle,
+     (CUmemGenericAllocationHandle* out, void* shared, CUmemAllocationHandleType type),
+     (out, shared, type), VirtualImport(call, out))
+HOOK(cuMemAddressReserve,
+     (CUdeviceptr* out, size_t size, size_t alignment, CUdeviceptr hint, unsigned long long flags),
+     (out, size, alignment, hint, flags), ReserveAddresses(call, out, size))
+HOOK(cuMemAddressFree, (CUdeviceptr at, size_t size), (at, size),
+     DestroyObject(call, Kind::kAddressRange, Address{at}))
+
+// Other processes' memory.
+HOOK(cuIpcOpenMemHandle, (CUdeviceptr* out, CUipcMemHandle handle, unsigned flags),
+     (out, handle, flags), IpcOpen(call, out))
+HOOK(cuIpcOpenMemHandle_v2, (CUdeviceptr* out, CUipcMemHandle handle, unsigned flags),
+     (out, handle, flags), IpcOpen(call, out))
+HOOK(cuIpcCloseMemHandle, (CUdeviceptr pointer), (pointer), IpcClose(call, pointer))
 
 // Contexts. The runtime uses the forms without a suffix.
 HOOK(cuDevicePrimaryCtxRetain, (CUcontext* out, CUdevice device), (out, device),
@@ -100,60 +117,101 @@ HOOK(cuCtxCreate_v4, (CUcontext* out, void* parameters, unsigned flags, CUdevice
      (out, parameters, flags, device), ContextCreate(call, out, device))
 HOOK(cuCtxDestroy, (CUcontext context), (context), ContextDestroy(call, context))
 HOOK(cuCtxDestroy_v2, (CUcontext context), (context), ContextDestroy(call, context))
-MARKER(cuCtxSetLimit, kContext)
-MARKER(cuCtxEnablePeerAccess, kContext)
-MARKER(cuGreenCtxCreate, kContext)
+WORDS(cuCtxSetLimit, Mark(call, Purpose::kContext))
+WORDS(cuCtxEnablePeerAccess, Mark(call, Purpose::kContext))
+HOOK(cuGreenCtxCreate, (void** out, void* resources, CUdevice device, unsigned flags),
+     (out, resources, device, flags), GreenContextCreate(call, out, device))
+HOOK(cuGreenCtxDestroy, (void* context), (context), GreenContextDestroy(call, context))
 
 // Code is loaded lazily, by whichever of these first needs it.
-MARKER(cuModuleLoad, kCode)
-MARKER(cuModuleLoadData, kCode)
-MARKER(cuModuleLoadDataEx, kCode)
-MARKER(cuModuleLoadFatBinary, kCode)
-MARKER(cuModuleGetFunction, kCode)
-MARKER(cuModuleGetGlobal_v2, kCode)
-MARKER(cuLibraryLoadData, kCode)
-MARKER(cuLibraryLoadFromFile, kCode)
-MARKER(cuLibraryGetModule, kCode)
-MARKER(cuLibraryGetKernel, kCode)
-MARKER(cuLibraryGetGlobal, kCode)
-MARKER(cuLibraryGetManaged, kCode)
-MARKER(cuKernelGetFunction, kCode)
-MARKER(cuKernelGetAttribute, kCode)
-MARKER(cuKernelSetAttribute, kCode)
-MARKER(cuFuncLoad, kCode)
-MARKER(cuFuncGetAttribute, kCode)
-MARKER(cuFuncSetAttribute, kCode)
-MARKER(cuOccupancyMaxActiveBlocksPerMultiprocessor, kCode)
-MARKER(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, kCode)
-MARKER(cuLaunchKernel, kCode)
-MARKER(cuLaunchKernel_ptsz, kCode)
-MARKER(cuLaunchKernelEx, kCode)
-MARKER(cuLaunchKernelEx_ptsz, kCode)
-MARKER(cuLaunchCooperativeKernel, kCode)
-MARKER(cuLaunchCooperativeKernel_ptsz, kCode)
-MARKER(cuMemsetD8_v2, kCode)
-MARKER(cuMemsetD8_v2_ptds, kCode)
-MARKER(cuMemsetD8Async, kCode)
-MARKER(cuMemsetD8Async_ptsz, kCode)
-MARKER(cuMemsetD32_v2, kCode)
-MARKER(cuMemsetD32_v2_ptds, kCode)
-MARKER(cuMemsetD32Async, kCode)
-MARKER(cuMemsetD32Async_ptsz, kCode)
+WORDS(cuModuleGetFunction, Mark(call, Purpose::kCode))
+WORDS(cuModuleGetGlobal_v2, Mark(call, Purpose::kCode))
+WORDS(cuLibraryGetModule, Mark(call, Purpose::kCode))
+WORDS(cuLibraryGetKernel, Mark(call, Purpose::kCode))
+WORDS(cuLibraryGetGlobal, Mark(call, Purpose::kCode))
+WORDS(cuLibraryGetManaged, Mark(call, Purpose::kCode))
+WORDS(cuKernelGetFunction, Mark(call, Purpose::kCode))
+WORDS(cuKernelGetAttribute, Mark(call, Purpose::kCode))
+WORDS(cuKernelSetAttribute, Mark(call, Purpose::kCode))
+WORDS(cuFuncLoad, Mark(call, Purpose::kCode))
+WORDS(cuFuncGetAttribute, Mark(call, Purpose::kCode))
+WORDS(cuFuncSetAttribute, Mark(call, Purpose::kCode))
+WORDS(cuOccupancyMaxActiveBlocksPerMultiprocessor, Mark(call, Purpose::kCode))
+WORDS(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, Mark(call, Purpose::kCode))
 
-// Streams, events and graphs.
-MARKER(cuStreamCreate, kObjects)
-MARKER(cuStreamCreateWithPriority, kObjects)
-MARKER(cuGreenCtxStreamCreate, kObjects)
-MARKER(cuEventCreate, kObjects)
-MARKER(cuTexObjectCreate, kObjects)
-MARKER(cuSurfObjectCreate, kObjects)
-MARKER(cuGraphInstantiate, kObjects)
-MARKER(cuGraphInstantiate_v2, kObjects)
-MARKER(cuGraphInstantiateWithFlags, kObjects)
-MARKER(cuGraphInstantiateWithParams, kObjects)
-MARKER(cuGraphInstantiateWithParams_ptsz, kObjects)
-MARKER(cuGraphUpload, kObjects)
-MARKER(cuGraphUpload_ptsz, kObjects)
-MARKER(cuGraphLaunch, kObjects)
-MARKER(cuGraphLaunch_ptsz, kObjects)
+// Work, which may also need code or more local memory.
+WORDS(cuLaunchKernel, DoWork(call, As<CUfunction>(a)))
+WORDS(cuLaunchKernel_ptsz, DoWork(call, As<CUfunction>(a)))
+WORDS(cuLaunchKernelEx, DoWork(call, As<CUfunction>(b)))
+WORDS(cuLaunchKernelEx_ptsz, DoWork(call, As<CUfunction>(b)))
+WORDS(cuLaunchCooperativeKernel, DoWork(call, As<CUfunction>(a)))
+WORDS(cuLaunchCooperativeKernel_ptsz, DoWork(call, As<CUfunction>(a)))
+WORDS(cuMemsetD8_v2, DoWork(call, nullptr))
+WORDS(cuMemsetD8_v2_ptds, DoWork(call, nullptr))
+WORDS(cuMemsetD8Async, DoWork(call, nullptr))
+WORDS(cuMemsetD8Async_ptsz, DoWork(call, nullptr))
+WORDS(cuMemsetD32_v2, DoWork(call, nullptr))
+WORDS(cuMemsetD32_v2_ptds, DoWork(call, nullptr))
+WORDS(cuMemsetD32Async, DoWork(call, nullptr))
+WORDS(cuMemsetD32Async_ptsz, DoWork(call, nullptr))
+
+// Objects.
+WORDS(cuModuleLoad, CreateObject(call, Kind::kModule, As<void*>(a)))
+WORDS(cuModuleLoadData, CreateObject(call, Kind::kModule, As<void*>(a)))
+WORDS(cuModuleLoadDataEx, CreateObject(call, Kind::kModule, As<void*>(a)))
+WORDS(cuModuleLoadFatBinary, CreateObject(call, Kind::kModule, As<void*>(a)))
+WORDS(cuModuleUnload, DestroyObject(call, Kind::kModule, Address{a}))
+WORDS(cuLibraryLoadData, CreateObject(call, Kind::kLibrary, As<void*>(a)))
+WORDS(cuLibraryLoadFromFile, CreateObject(call, Kind::kLibrary, As<void*>(a)))
+WORDS(cuLibraryUnload, DestroyObject(call, Kind::kLibrary, Address{a}))
+WORDS(cuStreamCreate, CreateObject(call, Kind::kStream, As<void*>(a)))
+WORDS(cuStreamCreateWithPriority, CreateObject(call, Kind::kStream, As<void*>(a)))
+WORDS(cuGreenCtxStreamCreate, CreateObject(call, Kind::kStream, As<void*>(a)))
+WORDS(cuStreamDestroy, DestroyObject(call, Kind::kStream, Address{a}))
+WORDS(cuStreamDestroy_v2, DestroyObject(call, Kind::kStream, Address{a}))
+WORDS(cuEventCreate, CreateObject(call, Kind::kEvent, As<void*>(a)))
+WORDS(cuEventDestroy, DestroyObject(call, Kind::kEvent, Address{a}))
+WORDS(cuEventDestroy_v2, DestroyObject(call, Kind::kEvent, Address{a}))
+WORDS(cuTexObjectCreate, CreateObject(call, Kind::kTexture, As<void*>(a)))
+WORDS(cuTexObjectDestroy, DestroyObject(call, Kind::kTexture, Address{a}))
+WORDS(cuSurfObjectCreate, CreateObject(call, Kind::kSurface, As<void*>(a)))
+WORDS(cuSurfObjectDestroy, DestroyObject(call, Kind::kSurface, Address{a}))
+
+// Graphs.
+WORDS(cuGraphCreate, CreateObject(call, Kind::kGraph, As<void*>(a)))
+WORDS(cuGraphClone, CreateObject(call, Kind::kGraph, As<void*>(a)))
+WORDS(cuStreamEndCapture, CreateObject(call, Kind::kGraph, As<void*>(b)))
+WORDS(cuStreamEndCapture_ptsz, CreateObject(call, Kind::kGraph, As<void*>(b)))
+HOOK(cuGraphDestroy, (CUgraph graph), (graph), GraphDestroy(call, graph))
+HOOK(cuGraphAddMemAllocNode,
+     (void* out, CUgraph graph, const void* after, size_t count, CUDA_MEM_ALLOC_NODE_PARAMS* node),
+     (out, graph, after, count, node), GraphAddAllocation(call, node))
+HOOK(cuGraphAddNode, (void* out, CUgraph graph, const void* after, size_t count, void* node),
+     (out, graph, after, count, node), GraphAddNode(call, node))
+HOOK(cuGraphAddNode_v2,
+     (void* out, CUgraph graph, const void* after, const void* edges, size_t count, void* node),
+     (out, graph, after, edges, count, node), GraphAddNode(call, node))
+HOOK(cuGraphInstantiate, (CUgraphExec* out, CUgraph graph, void* node, char* log, size_t size),
+     (out, graph, node, log, size), GraphInstantiate(call, out, graph))
+HOOK(cuGraphInstantiate_v2, (CUgraphExec* out, CUgraph graph, void* node, char* log, size_t size),
+     (out, graph, node, log, size), GraphInstantiate(call, out, graph))
+HOOK(cuGraphInstantiateWithFlags, (CUgraphExec* out, CUgraph graph, unsigned long long flags),
+     (out, graph, flags), GraphInstantiate(call, out, graph))
+HOOK(cuGraphInstantiateWithParams, (CUgraphExec* out, CUgraph graph, void* parameters),
+     (out, graph, parameters), GraphInstantiate(call, out, graph))
+HOOK(cuGraphInstantiateWithParams_ptsz, (CUgraphExec* out, CUgraph graph, void* parameters),
+     (out, graph, parameters), GraphInstantiate(call, out, graph))
+HOOK(cuGraphExecUpdate, (CUgraphExec executable, CUgraph graph, void* node, void* result),
+     (executable, graph, node, result), GraphUpdate(call, executable, graph))
+HOOK(cuGraphExecUpdate_v2, (CUgraphExec executable, CUgraph graph, void* result),
+     (executable, graph, result), GraphUpdate(call, executable, graph))
+HOOK(cuGraphExecDestroy, (CUgraphExec executable), (executable), GraphExecDestroy(call, executable))
+HOOK(cuGraphLaunch, (CUgraphExec executable, CUstream stream), (executable, stream),
+     GraphLaunch(call, executable))
+HOOK(cuGraphLaunch_ptsz, (CUgraphExec executable, CUstream stream), (executable, stream),
+     GraphLaunch(call, executable))
+WORDS(cuGraphUpload, Mark(call, Purpose::kObjects))
+WORDS(cuGraphUpload_ptsz, Mark(call, Purpose::kObjects))
+WORDS(cuGraphAddKernelNode, Mark(call, Purpose::kCode))
+WORDS(cuGraphAddKernelNode_v2, Mark(call, Purpose::kCode))
 // clang-format on

@@ -27,6 +27,8 @@ class Interception {
 
   // Calls the driver unless the call already has a result. Returns whether it succeeded.
   bool Forward();
+  // The same, and sets nanoseconds().
+  bool ForwardTimed();
   // Gives the call a result without the driver.
   void Fail(CUresult error) { result_ = error; }
   // Records what the call led to, and returns its result.
@@ -34,16 +36,27 @@ class Interception {
 
   Shim& shim() const { return shim_; }
   std::optional<CUresult> result() const { return result_; }
-  // Captures the stack the first time.
+  std::uint64_t nanoseconds() const { return nanoseconds_; }
+  // The GPU that the call concerns, or else the current one, or else 0.
+  int Device() const;
+
+  // The site of what the call makes. The stack is captured the first time.
   SiteId Site(Kind kind, int device);
+  // The site of what the driver took for itself meanwhile.
+  SiteId HiddenSite(Purpose purpose, int device);
+  // Notes that the current context is in use.
+  void NoteWork() const;
   // Adds an event with this call's site to the report, and prints it unless it is a repeat.
   void Alert(Event event);
 
   CallMarker marker;
   Bytes requested = 0;
+  CUfunction kernel = nullptr;
 
  private:
+  // follow_up.cc
   void FollowUp();
+  void AttributeHiddenMemory();
   Event OutOfMemory(int device) const;
 
   Shim& shim_;
@@ -52,6 +65,7 @@ class Interception {
   std::optional<SiteId> site_;
   Kind kind_ = Kind::kOther;
   int errno_ = errno;
+  std::uint64_t nanoseconds_ = 0;
 };
 
 // Runs `work` if the shim is tracking this process, then forwards the call if `work` has not.

@@ -35,10 +35,26 @@ bool IsNvidiaDevice(int fd) {
          major(status.st_rdev) == kNvidiaMajor;
 }
 
+// Adds its lifetime to the hooked call that this thread is in, if any.
+class KernelTimer {
+ public:
+  KernelTimer() : start_(call_ != nullptr ? MonotonicNanoseconds() : 0) {}
+  KernelTimer(const KernelTimer&) = delete;
+  KernelTimer& operator=(const KernelTimer&) = delete;
+  ~KernelTimer() {
+    if (call_ != nullptr) call_->kernel_nanoseconds += MonotonicNanoseconds() - start_;
+  }
+
+ private:
+  CallMarker* const call_ = current_call;
+  const std::uint64_t start_;
+};
+
 int Watch(Shim& shim, int fd, unsigned long number, void* argument) {
   std::optional<int> result;
   int error = errno;
   const auto forward = [&] {
+    const Bookkeeping paused(false);
     errno = error;
     result = NextIoctl()(fd, number, argument);
     error = errno;
@@ -65,6 +81,7 @@ int Wrap_ioctl(int fd, unsigned long number, ...) {
   void* const argument = va_arg(arguments, void*);
   va_end(arguments);
   Shim* const shim = RmRequest::MayMatter(number) && IsNvidiaDevice(fd) ? Shim::Get() : nullptr;
+  const KernelTimer timer;
   return shim != nullptr ? Watch(*shim, fd, number, argument) : NextIoctl()(fd, number, argument);
 }
 

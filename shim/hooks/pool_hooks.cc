@@ -31,8 +31,7 @@ CUresult AllocateAsync(const Call& call, CUdeviceptr* out, size_t size, CUmemory
                        CUstream stream) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     Shim& shim = interception.shim();
-    // In a capture the call only adds a node to a graph.
-    if (shim.driver().IsCapturing(stream)) return;
+
     const PoolTable& pools = shim.ledger().pools();
     Block block{.size = size, .pool = pools.Find(HandleOf(pool)), .kind = Kind::kAsync};
     int device = 0;
@@ -44,6 +43,11 @@ CUresult AllocateAsync(const Call& call, CUdeviceptr* out, size_t size, CUmemory
       if (pool == nullptr)
         block.pool = DefaultPool(shim, shim.driver().CurrentPool(device), device);
     }
+    // In a capture the call only adds a node to a graph.
+    if (shim.driver().IsCapturing(stream)) {
+      if (interception.Forward()) RecordGraphAllocation(interception, device, Address{*out}, size);
+      return;
+    }
     AllocateThroughPool(interception, device, block, [&] {
       return Allocation{Address{*out}, size};
     });
@@ -54,7 +58,9 @@ CUresult PoolCreate(const Call& call, CUmemoryPool* out, const CUmemPoolProps* p
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     if (!interception.Forward()) return;
     PoolState pool = PoolAt(interception.shim(), *out, properties->location, properties->allocType);
-    pool.created_at = interception.Site(Kind::kOther, pool.device);
+    interception.marker.device = pool.device;
+    RecordObject(interception, Kind::kPool, AddressOf(*out));
+    pool.created_at = interception.Site(Kind::kPool, pool.device);
     interception.shim().ledger().pools().Add(pool);
   });
 }
@@ -63,8 +69,9 @@ CUresult PoolDestroy(const Call& call, CUmemoryPool pool) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     Shim& shim = interception.shim();
     const std::optional<PoolState> retired = shim.fallback().Retire(HandleOf(pool));
+    const bool destroyed = ForwardDestroy(interception, Kind::kPool, AddressOf(pool));
     if (!retired) return;
-    if (!ForwardFree(interception)) shim.ledger().pools().Revive(*retired);
+    if (!destroyed) shim.ledger().pools().Revive(*retired);
     if (interception.result() == CUDA_SUCCESS) shim.fallback().Refresh(retired->device);
   });
 }

@@ -49,4 +49,12 @@ CUresult VirtualUnmap(const Call& call, CUdeviceptr at, size_t size) {
   });
 }
 
+CUresult VirtualImport(const Call& call, CUmemGenericAllocationHandle* out) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (!interception.Forward()) return;
+    const SiteId site = interception.Site(Kind::kImported, interception.Device());
+    MemoryOf(interception).Created(Handle{*out}, {.site = site, .kind = Kind::kImported});
+  });
+}
+
 }  // namespace cumemshim

@@ -1,7 +1,7 @@
 #include "shim/kernel/call_marker.h"
 
 #include "reporter/findings/build_report.h"
-#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
 #include "shim/process/guard.h"
 #include "shim/process/log.h"
 #include "shim/process/throttle.h"
@@ -26,7 +26,7 @@ void NoteAdmission(CallMarker& marker, int device, Bytes growth, const Admission
   // Written before the request is forwarded, in case the machine does not come back from it.
   marker.warning_printed = warning_throttle.Allows();
   if (marker.warning_printed) {
-    Guard([&] { Log(LogLevel::kWarn, {Headline(DescribeEvent(*marker.warning, {}))}); });
+    Guard([&] { Log(LogLevel::kWarn, {Headline(DescribeEvent(*marker.warning))}); });
   }
 }
 

@@ -68,7 +68,7 @@ bool KernelMonitor::Watch(RmRequest& request, CallMarker& call, Forward forward)
   } else if (request.type() == RmRequest::Type::kNewVideoMemory) {
     return Allocate(request, call, forward);
   } else if (request.type() == RmRequest::Type::kFree) {
-    Free(request, forward);
+    Free(request, call, forward);
   } else if (forward() && request.Succeeded()) {
     Learn(request);
   }
@@ -129,7 +129,11 @@ bool KernelMonitor::Allocate(RmRequest& request, CallMarker& call, Forward forwa
   };
 
   if (!forward()) return true;
-  if (request.RanOutOfMemory()) call.denied = Cause::kDeviceFull;
+  if (request.RanOutOfMemory()) {
+    call.denied =
+        commitment.purpose == Purpose::kLocalMemory ? Cause::kLocalMemory : Cause::kDeviceFull;
+    call.denied_bytes = admitted;
+  }
   if (!request.Succeeded() || !instance) return true;
   commitment.size = request.size();
   call.grew = true;
@@ -137,26 +141,39 @@ bool KernelMonitor::Allocate(RmRequest& request, CallMarker& call, Forward forwa
   // A handle that is given out again was freed in some way that we did not see.
   Release(objects_.Remove(request.object()));
   objects_.Add(request.object(), node);
+  if (node.is_charged && !IsReserved(commitment.purpose)) {
+    call.hidden.push_back({request.object(), commitment.purpose, commitment.device});
+  }
   return true;
 }
 
-void KernelMonitor::Free(const RmRequest& request, Forward forward) {
+void KernelMonitor::Attribute(const HiddenObject& hidden, SiteId site) {
+  const std::lock_guard lock(mutex_);
+  // The object may have been freed since, and its handle given to another.
+  RmObjects::Node* const node = objects_.Find(hidden.object);
+  if (node != nullptr && node->is_charged && node->commitment.purpose == hidden.purpose &&
+      node->commitment.site == SiteId::kUnknown) {
+    ledger_.Attribute(node->commitment, site);
+  }
+}
+
+void KernelMonitor::Free(const RmRequest& request, const CallMarker& call, Forward forward) {
   // The handle goes first, since another thread may be given it at once. The bytes go last, so
   // that the budget never lends out what the kernel still holds.
   std::unique_lock lock(mutex_);
   const RmObjects::Removed removed = objects_.Remove(request.object());
   lock.unlock();
   if (forward() && request.Succeeded()) {
-    Release(removed);
+    Release(removed, call.ends_context);
     return;
   }
   lock.lock();
   for (const auto& [object, node] : removed) objects_.Add(object, node);
 }
 
-void KernelMonitor::Release(const RmObjects::Removed& removed) {
+void KernelMonitor::Release(const RmObjects::Removed& removed, bool with_context) {
   for (const auto& [object, node] : removed) {
-    if (node.is_charged) ledger_.Release(node.commitment);
+    if (node.is_charged) ledger_.Release(node.commitment, with_context);
   }
 }
 

@@ -28,6 +28,8 @@ class KernelMonitor {
   // Returns false if it refused the request itself, without calling `forward`.
   bool Watch(RmRequest& request, CallMarker& call, Forward forward);
 
+  void Attribute(const HiddenObject& hidden, SiteId site);
+
  private:
   struct Gpu {
     int device = 0;
@@ -37,8 +39,8 @@ class KernelMonitor {
   bool UnderstandsDriver(const RmRequest& request);
   void Learn(const RmRequest& request);
   bool Allocate(RmRequest& request, CallMarker& call, Forward forward);
-  void Free(const RmRequest& request, Forward forward);
-  void Release(const RmObjects::Removed& removed);
+  void Free(const RmRequest& request, const CallMarker& call, Forward forward);
+  void Release(const RmObjects::Removed& removed, bool with_context = false);
   std::optional<PciAddress> AddressOf(std::uint32_t device_instance) const;
   std::optional<Gpu> GpuOf(std::uint32_t device_instance) const;
 

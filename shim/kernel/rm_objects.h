@@ -25,6 +25,10 @@ class RmObjects {
   using Removed = std::vector<std::pair<RmObject, Node>>;
 
   void Add(RmObject object, const Node& node) { nodes_[object] = node; }
+  Node* Find(RmObject object) {
+    const auto node = nodes_.find(object);
+    return node == nodes_.end() ? nullptr : &node->second;
+  }
   std::optional<std::uint32_t> DeviceInstanceOf(RmObject object) const;
   // The kernel frees an object's descendants with it, with no requests for them.
   Removed Remove(RmObject object);

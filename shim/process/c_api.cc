@@ -50,7 +50,7 @@ CUMEMSHIM_EXPORT int cumemshim_get_usage(int device, cumemshim_usage* usage, std
                                 .peak_in_use = figures.peak.in_use,
                                 .peak_reserved = figures.peak.reserved,
                                 .peak_committed = figures.peak.committed,
-                                .budget = account.HasBudget() ? account.limit() : 0};
+                                .budget = account.HasBudget() ? account.budget() : 0};
     // The caller may have been built with an older or a newer header.
     std::memset(usage, 0, size);
     std::memcpy(usage, &known, std::min(size, sizeof(known)));

@@ -3,8 +3,10 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <cerrno>
 #include <exception>
+#include <utility>
 
 namespace cumemshim {
 
@@ -31,6 +33,26 @@ class NoCancellation {
   int previous_ = PTHREAD_CANCEL_ENABLE;
 };
 
+// Whether this thread may hold a lock of ours, or be inside our heap. Only a signal handler can
+// find it set; one that calls CUDA or exit must then be let through untouched, or it would hang.
+inline constinit thread_local bool in_bookkeeping [[gnu::tls_model("initial-exec")]] = false;
+
+class Bookkeeping {
+ public:
+  explicit Bookkeeping(bool active) : previous_(std::exchange(in_bookkeeping, active)) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  Bookkeeping(const Bookkeeping&) = delete;
+  Bookkeeping& operator=(const Bookkeeping&) = delete;
+  ~Bookkeeping() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    in_bookkeeping = previous_;
+  }
+
+ private:
+  bool previous_;
+};
+
 // Logs the first failure only, without allocating.
 void NoteInternalFailure(const char* what);
 bool HadInternalFailure();
@@ -39,6 +61,7 @@ bool HadInternalFailure();
 template <typename Work>
 void Guard(const Work& work) {
   const ErrnoKeeper keep_errno;
+  const Bookkeeping active(true);
   try {
     work();
   } catch (const std::exception& failure) {

@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -13,6 +12,7 @@
 #include "reporter/formats/text.h"
 #include "reporter/report_file.h"
 #include "shim/driver/loader.h"
+#include "shim/process/fork_gate.h"
 #include "shim/process/log.h"
 #include "shim/process/quiet_io.h"
 #include "shim/process/report_paths.h"
@@ -23,8 +23,9 @@ namespace {
 
 // The process that the handlers are for: a child made without fork() runs no fork handler.
 constinit pid_t owner = 0;
+constinit bool was_forked = false;
 // With the pid, names this process in the run's folder: pids are reused, and survive exec.
-constinit std::int64_t announced_at = 0;
+constinit std::uint64_t announced_at = 0;
 
 std::string RunFile(const Settings& settings, const char* extension) {
   return absl::StrCat(settings.run_dir, "/", getpid(), "-", announced_at, extension);
@@ -45,7 +46,8 @@ int Publish(const Report& report, const Settings& settings) {
 }
 
 bool CudaStartedUnseen() {
-  if (Shim::IsChildOfCudaProcess() || OpenDriver(Load::kNever) == nullptr) return false;
+  // In a forked child the loader's lock may be held by a thread that no longer exists.
+  if (was_forked || OpenDriver(Load::kNever) == nullptr) return false;
   // When the library is preloaded twice, the first copy sees everything.
   if (!IsOurs(FindQuietly(RTLD_DEFAULT, "cumemshim_write_report"))) return false;
   // Only an initialised driver maps this device, and asking the driver itself is too late now.
@@ -55,7 +57,6 @@ bool CudaStartedUnseen() {
 }
 
 int ReportAtExit() {
-  if (getpid() != owner) return 0;
   if (Shim* const shim = Shim::Tracking()) {
     return Publish(MakeReport(shim, shim->settings().fail_on, /*at_exit=*/true), shim->settings());
   }
@@ -68,17 +69,43 @@ int ReportAtExit() {
   return Publish(MakeReport(nullptr, parsed.settings.fail_on, /*at_exit=*/true), parsed.settings);
 }
 
-void OnExit(int status, void* /*unused*/) {
-  int gate_status = 0;
+int GiveUpOnReport() {
+  const Shim* const shim = Shim::Tracking();
+  if (shim == nullptr) return 0;
+  if (Logs(LogLevel::kWarn)) {
+    WriteToStderr(
+        "cumemshim: no report: a signal handler called exit while the ledger was being changed\n");
+  }
+  return shim->settings().fail_on.Any() ? shim->settings().exit_code : 0;
+}
+
+void OnExitBegins() {
+  Shim* const shim = Shim::Tracking();
+  if (shim == nullptr || in_bookkeeping || getpid() != owner) return;
   Guard([&] {
-    const NoCancellation no_cancellation;
-    gate_status = ReportAtExit();
+    shim->ledger().growth().Stop(shim->ledger().Now());
+    shim->audit().Stop();
   });
+}
+
+void OnExit(int status, void* /*unused*/) {
+  if (getpid() != owner) return;
+  int gate_status = 0;
+  if (in_bookkeeping) {
+    gate_status = GiveUpOnReport();
+  } else {
+    Guard([&] {
+      const NoCancellation no_cancellation;
+      gate_status = ReportAtExit();
+    });
+  }
   // glibc lets a handler call exit again: the remaining handlers run and streams are flushed.
   if (gate_status != 0 && (status & 0xff) == 0) std::exit(gate_status);
 }
 
 void InForkedChild() {
+  AfterForkInChild();
+  was_forked = true;
   owner = getpid();
   Shim::ForgetParentAfterFork();
 }
@@ -88,7 +115,8 @@ void InForkedChild() {
 [[gnu::constructor]] void OnLoad() {
   owner = getpid();
   on_exit(OnExit, nullptr);
-  pthread_atfork(nullptr, nullptr, InForkedChild);
+  pthread_atfork(BeforeFork, AfterForkInParent, InForkedChild);
+  RememberStderr();
 }
 
 }  // namespace
@@ -96,8 +124,13 @@ void InForkedChild() {
 void AnnounceToRun(const Settings& settings) {
   if (settings.run_dir.empty()) return;
   const QuietIo quiet;
-  announced_at = std::chrono::steady_clock::now().time_since_epoch().count();
+  announced_at = MonotonicNanoseconds();
   WriteFileAtomically(RunFile(settings, ".started"), "");
+}
+
+void WatchForExit() {
+  static constinit std::atomic<bool> watching = false;
+  if (!watching.exchange(true)) std::atexit(OnExitBegins);
 }
 
 void FlushHostStdout() {

@@ -1,8 +1,10 @@
 #include "shim/process/log.h"
 
+#include <fcntl.h>
 #include <spdlog/details/null_mutex.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -14,6 +16,18 @@ namespace cumemshim {
 namespace {
 
 constinit std::atomic<LogLevel> threshold = LogLevel::kInfo;
+
+constinit std::optional<std::pair<dev_t, ino_t>> original_stderr;
+
+// A program that closes descriptor 2 gets it back for the next file that it opens. That cannot be
+// told from redirecting stderr on purpose, except that logs are usually opened for appending.
+bool IsSafeToWrite() {
+  struct stat status {};
+  if (fstat(STDERR_FILENO, &status) != 0) return false;
+  return !original_stderr || original_stderr == std::pair(status.st_dev, status.st_ino) ||
+         S_ISFIFO(status.st_mode) || isatty(STDERR_FILENO) != 0 ||
+         (fcntl(STDERR_FILENO, F_GETFL) & O_APPEND) != 0;
+}
 
 // spdlog's own stderr sink goes through stdio, whose locks and buffers belong to the host.
 class StderrSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
@@ -31,6 +45,13 @@ spdlog::level::level_enum ToSpdlog(LogLevel level) {
 
 }  // namespace
 
+void RememberStderr() {
+  const ErrnoKeeper keep_errno;
+  struct stat status {};
+  fstat(STDERR_FILENO, &status);
+  original_stderr = {status.st_dev, status.st_ino};
+}
+
 void SetLogLevel(LogLevel level) { threshold = level; }
 
 bool Logs(LogLevel level) { return level <= threshold; }
@@ -46,7 +67,7 @@ void LogText(LogLevel level, std::string_view text) {
 
 void WriteToStderr(std::string_view text) {
   const QuietIo quiet;
-  WriteAll(STDERR_FILENO, text);
+  if (IsSafeToWrite()) WriteAll(STDERR_FILENO, text);
 }
 
 }  // namespace cumemshim

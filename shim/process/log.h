@@ -7,6 +7,8 @@
 
 namespace cumemshim {
 
+// At load, to notice later if descriptor 2 has become one of the program's data files.
+void RememberStderr();
 void SetLogLevel(LogLevel level);
 bool Logs(LogLevel level);
 

@@ -6,8 +6,10 @@
 
 #include "reporter/findings/build_report.h"
 #include "reporter/findings/site_index.h"
+#include "reporter/formats/phrases.h"
 #include "reporter/report_file.h"
 #include "shim/hooks/unwrapped.h"
+#include "shim/process/own_memory.h"
 #include "shim/process/quiet_io.h"
 #include "shim/stacks/line_helper.h"
 
@@ -22,15 +24,20 @@ std::string CommandLine() {
   return command;
 }
 
-std::vector<std::string> BlindSpots(Shim* shim, bool at_exit) {
+std::vector<std::string> BlindSpots(Shim* shim, const Report& report) {
   if (shim == nullptr) {
-    return {at_exit ? "CUDA started out of the shim's sight, perhaps in a library loaded with "
-                      "RTLD_DEEPBIND: nothing was observed"
-                    : "CUDA has not started: nothing was observed"};
+    return {report.at_exit
+                ? "CUDA started out of the shim's sight, perhaps in a library loaded with "
+                  "RTLD_DEEPBIND: nothing was observed"
+                : "CUDA has not started: nothing was observed"};
   }
   std::vector<std::string> spots;
   for (const std::string& name : UnwrappedAllocators()) {
     spots.push_back("the program was given a form of " + name + " that this version does not wrap");
+  }
+  if (report.audit && report.audit->missed != 0) {
+    spots.push_back("CUPTI saw " + FormatBytes(report.audit->missed_bytes) + " in " +
+                    Count(report.audit->missed, "allocation") + " that the ledger missed");
   }
   if (HadInternalFailure()) spots.emplace_back("after an internal failure, some calls were missed");
   return spots;
@@ -40,14 +47,17 @@ std::vector<std::string> BlindSpots(Shim* shim, bool at_exit) {
 
 Report MakeReport(Shim* shim, const Gates& gates, bool at_exit) {
   const QuietIo quiet;
-  // At exit the driver has shut down, and is left alone.
-  if (shim != nullptr && !at_exit) shim->fallback().RefreshAll();
-  return BuildReport({.pid = getpid(),
-                      .command = CommandLine(),
-                      .at_exit = at_exit,
-                      .blind_spots = BlindSpots(shim, at_exit)},
-                     shim != nullptr ? shim->pool().TakeSnapshot() : Snapshot{}, gates,
-                     LinesFromHelper);
+  Report report{.pid = getpid(), .command = CommandLine(), .at_exit = at_exit};
+  Snapshot snapshot;
+  if (shim != nullptr) {
+    // At exit the driver has shut down, and is left alone.
+    if (!at_exit) shim->fallback().RefreshAll();
+    report.audit = shim->audit().Read(/*flush=*/!at_exit);
+    report.shim_memory = OwnMemory(shim->ledger().region());
+    snapshot = shim->pool().TakeSnapshot();
+  }
+  report.blind_spots = BlindSpots(shim, report);
+  return BuildReport(std::move(report), snapshot, gates, LinesFromHelper);
 }
 
 int SaveReport(const Report& report, const std::string& path) {
@@ -57,9 +67,10 @@ int SaveReport(const Report& report, const std::string& path) {
   return WriteFileAtomically(path, Render(report, *format));
 }
 
-Origin DescribeSite(Shim& shim, SiteId site) {
+EventReport DescribeNow(Shim& shim, const Event& event) {
   const QuietIo quiet;
-  return SiteIndex(ReadSite(shim.ledger().region(), site), LinesFromHelper).OriginOf(site);
+  const Snapshot snapshot = ReadSitesOf(shim.ledger().region(), event);
+  return DescribeEvent(event, SiteIndex(snapshot, LinesFromHelper));
 }
 
 }  // namespace cumemshim

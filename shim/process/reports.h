@@ -13,7 +13,7 @@ Report MakeReport(Shim* shim, const Gates& gates, bool at_exit);
 // In the format that its extension picks. Returns 0 or an errno.
 int SaveReport(const Report& report, const std::string& path);
 
-// Names one site while the program runs.
-Origin DescribeSite(Shim& shim, SiteId site);
+// Names one event's sites while the program runs.
+EventReport DescribeNow(Shim& shim, const Event& event);
 
 }  // namespace cumemshim

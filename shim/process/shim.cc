@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
+
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
@@ -19,10 +19,6 @@ namespace {
 constinit std::atomic<Shim*> instance = nullptr;
 constinit std::atomic<Shim*> tracking = nullptr;
 constinit std::atomic<bool> child_of_cuda_process = false;
-
-std::uint64_t MonotonicNanoseconds() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 Region& MapRegion() {
   void* const memory = mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE,
@@ -93,8 +89,6 @@ Shim* Shim::TrackingOrLateStart() {
   return Tracking();
 }
 
-bool Shim::IsChildOfCudaProcess() { return child_of_cuda_process; }
-
 void Shim::ForgetParentAfterFork() {
   instance = nullptr;
   if (tracking.exchange(nullptr) != nullptr) child_of_cuda_process = true;
@@ -121,10 +115,12 @@ void Shim::ReadSettings() {
 void Shim::AttachDevices() {
   // Before the lock, because it takes the loader's.
   const DriverQueries driver = DriverQueries::Resolve();
+  const GraphReader graph_reader = GraphReader::Resolve();
   const NoCancellation no_cancellation;
-  const std::lock_guard lock(start_mutex_);
+  std::unique_lock lock(start_mutex_);
   if (Tracking() != nullptr || ledger().device_count() != 0) return;
   driver_ = driver;
+  graph_reader_ = graph_reader;
   std::vector<GpuDescription> gpus = driver_.DescribeGpus();
   if (gpus.empty()) return;
   CheckBudgetsApply(settings_, gpus);
@@ -140,7 +136,15 @@ void Shim::AttachDevices() {
                       "; its kernel requests are ", exact ? "decoded" : "not understood")});
   }
   tracking = this;
+  lock.unlock();
   AnnounceToRun(settings_);
+  if (settings_.cupti) audit_.Start();
+}
+
+void Shim::UpdateCapacity(int device) {
+  if (driver_.CurrentDevice() != device) return;
+  if (const std::optional<Bytes> free = driver_.FreeMemory())
+    ledger().account(device).SetFree(*free);
 }
 
 }  // namespace cumemshim

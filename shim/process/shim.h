@@ -1,17 +1,24 @@
 #pragma once
 
+#include <chrono>
 #include <mutex>
 #include <string>
 
 #include "pool/settings/settings.h"
 #include "pool/tracking_pool.h"
+#include "shim/audit/cupti_audit.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/fallback.h"
+#include "shim/driver/graph_reader.h"
 #include "shim/driver/queries.h"
 #include "shim/kernel/kernel_monitor.h"
 #include "shim/stacks/stack_capture.h"
 
 namespace cumemshim {
+
+inline std::uint64_t MonotonicNanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 // All the state of one process. It is made at the first sign of a GPU and never destroyed, since
 // other threads may be in a hook until the very end.
@@ -24,7 +31,7 @@ class Shim {
   static Shim* Tracking();
   // The same, but catches up if CUDA was started by a cuInit that we did not see.
   static Shim* TrackingOrLateStart();
-  static bool IsChildOfCudaProcess();
+
   static void ForgetParentAfterFork();
 
   // Both do their work once. A bad setting ends the process.
@@ -32,9 +39,10 @@ class Shim {
   void AttachDevices();
 
   const Settings& settings() const { return settings_; }
-  SiteId CaptureSite(const char* call, Kind kind, int device) {
-    return stacks_.Capture(call, kind, device, settings_.stack_depth);
-  }
+  // Fills in the key's stack.
+  SiteId CaptureSite(const SiteKey& key) { return stacks_.Capture(key, settings_.stack_depth); }
+  // Asks the driver what is free, if `device` is the current one.
+  void UpdateCapacity(int device);
 
   TrackingPool& pool() { return pool_; }
   Ledger& ledger() { return pool_.ledger(); }
@@ -42,6 +50,8 @@ class Shim {
   const DriverQueries& driver() const { return driver_; }
   Contexts& contexts() { return contexts_; }
   Fallback& fallback() { return fallback_; }
+  const GraphReader& graph_reader() const { return graph_reader_; }
+  CuptiAudit& audit() { return audit_; }
 
  private:
   explicit Shim(Region& region);
@@ -50,6 +60,8 @@ class Shim {
   bool settings_read_ = false;
   Settings settings_;
   DriverQueries driver_;
+  GraphReader graph_reader_;
+  CuptiAudit audit_;
   TrackingPool pool_;
   KernelMonitor kernel_{pool_.ledger()};
   StackCapture stacks_{pool_.ledger().sites()};

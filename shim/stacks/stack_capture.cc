@@ -5,6 +5,8 @@
 #include <array>
 
 #include "pool/settings/settings.h"
+#include "shim/process/fork_gate.h"
+#include "shim/process/guard.h"
 
 // The linker's marks for the start of this library and the end of its code.
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -35,15 +37,20 @@ _Unwind_Reason_Code Step(_Unwind_Context* context, void* state) {
 
 }  // namespace
 
-SiteId StackCapture::Capture(const char* call, Kind kind, int device, int depth) {
+SiteId StackCapture::Capture(SiteKey key, int depth) {
   Walk walk;
   walk.wanted = depth;
   std::array<Frame, kMaxStackDepth> frames;
   if (depth != 0) {
-    _Unwind_Backtrace(Step, &walk);
+    const NoFork no_fork;
+    {
+      const Bookkeeping paused(false);  // Most of our time is spent here, with no lock of ours.
+      _Unwind_Backtrace(Step, &walk);
+    }
     modules_.Translate({walk.addresses.data(), walk.count}, frames.data());
   }
-  return sites_.InternSite({{frames.data(), walk.count}, call, kind, device});
+  key.stack = {frames.data(), walk.count};
+  return sites_.InternSite(key);
 }
 
 }  // namespace cumemshim

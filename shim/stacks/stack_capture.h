@@ -10,7 +10,7 @@ class StackCapture {
  public:
   explicit StackCapture(SiteTable& sites) : sites_(sites), modules_(sites) {}
 
-  SiteId Capture(const char* call, Kind kind, int device, int depth);
+  SiteId Capture(SiteKey key, int depth);
 
  private:
   SiteTable& sites_;

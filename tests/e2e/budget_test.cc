@@ -23,6 +23,12 @@ TEST(Budget, WarnsThenRefusesThenCarriesOn) {
   }
 }
 
+TEST(Budget, ManagedMemoryIsChargedInFull) {
+  const Outcome run = RunExactly("FillManaged", TwoGiB());
+  EXPECT_EQ(run.Fact("blocks"), (2 * kGiB - Number(run.Now("full")["committed"])) / (64 * kMiB));
+  EXPECT_EQ(WithField(run.Report()["events"], "type", "oom")["cause"], "budget");
+}
+
 TEST(Budget, ARefusalThatTheDriverRecoversFromIsNoOom) {
   const Outcome run = RunScenario("IdlePoolMakesRoom", TwoGiB());
   EXPECT_EQ(run.status, 0) << run.err;

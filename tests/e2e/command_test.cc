@@ -51,6 +51,10 @@ TEST(RunCommand, AGateCoversTheWholeTree) {
   EXPECT_EQ(run.status, 86);
   EXPECT_THAT(run.err, HasSubstr("used CUDA but left no report"));
   EXPECT_THAT(run.err, testing::ContainsRegex("result=fail leaks=1 [^\n]* processes=3\n$"));
+  EXPECT_EQ(Cumemshim({"run", "--fail-on", "leak", "--", "sh", "-c", "$0 Killed; $0 Clean",
+                       Program("scenarios")})
+                .status,
+            86);
 }
 
 TEST(RunCommand, WorksFromAFolderWithASpace) {

@@ -76,7 +76,7 @@ std::string ReadText(const fs::path& path) {
 
 Outcome RunPlain(const Arguments& arguments, Environment environment) {
   if (!OnGpu()) {
-    environment["LD_LIBRARY_PATH"] = Root() + "/tests/sim";
+    environment.try_emplace("LD_LIBRARY_PATH", Root() + "/tests/sim");
     environment["LD_PRELOAD"] += ":" + Root() + "/tests/sim/libsimkernel.so";
   }
   const fs::path folder = NewFolder();

@@ -53,6 +53,27 @@ TEST(Host, ExitWhileThreadsAllocate) {
   EXPECT_THAT(run.err, HasSubstr("result="));
 }
 
+TEST(Host, AChildCanUseTheLoaderThoughThreadsWereAllocating) {
+  SIMULATED_ONLY();
+  EXPECT_EQ(RunScenario("ForkAndDlopenWhileThreadsAllocate").Fact("hung"), 0);
+}
+
+TEST(Host, ExitFromASignalHandlerNeverHangs) {
+  SIMULATED_ONLY();
+  for (int round = 0; round < 200; ++round) {
+    const Outcome run = RunScenario("ExitFromASignalHandler", {{"CUMEMSHIM_STACKS", "0"}});
+    ASSERT_EQ(run.status, 0);
+    ASSERT_THAT(run.err, testing::ContainsRegex("result=|no report: a signal handler"));
+  }
+}
+
+TEST(Host, NothingIsWrittenToADataFileThatTookStderrsPlace) {
+  const Outcome run = RunScenario("DataFileTakesDescriptorTwo");
+  EXPECT_EQ(run.Fact("descriptor"), 2);
+  EXPECT_EQ(ReadText(run.folder / "data.bin"), "");
+  EXPECT_EQ(run.Report()["verdict"], "pass");
+}
+
 TEST(Host, TheHeaderWorksWithAndWithoutThePreload) {
   EXPECT_EQ(RunPlain({Program("c_user")}).Fact("error"), ENOSYS);
   const Outcome run = RunShimmed({Program("c_user")});

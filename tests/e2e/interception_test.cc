@@ -66,10 +66,17 @@ TEST(Interception, PreloadingTwiceGivesOneReport) {
   EXPECT_EQ(CountOf(run.err, "result="), 1);
 }
 
+TEST(Interception, ALaterInterposerKeepsWorkingAndHidesNothing) {
+  const Environment both = {{"LD_PRELOAD", Library() + ":" + Program("libquota.so")}};
+  EXPECT_THAT(RunScenario("FillPlain", both).err, HasSubstr("gave 800"));
+  EXPECT_EQ(RunExactly("Leak", both).Report()["leaks"].at(0)["count"], 3);
+  EXPECT_EQ(RunShimmed({Program("lookup"), "default"}, both).Report()["leaks"].size(), 2);
+}
+
 TEST(Linkage, ExportsOnlyTheHooksAndTheCApi) {
   const std::set<std::string> expected = {
 #define HOOK(symbol, parameters, arguments, handler) #symbol,
-#define MARKER(symbol, purpose) #symbol,
+#define WORDS(symbol, handler) #symbol,
 #include "shim/hooks/hooks.inc"
       "dlsym", "ioctl", "cumemshim_write_report", "cumemshim_get_usage"};
   EXPECT_EQ(LastWords(RunPlain({"nm", "-D", "--defined-only", Library()}).out, " "), expected);

@@ -45,6 +45,22 @@ TEST(Kernel, WithoutABudgetTheWarningAllowsForOtherProcesses) {
   EXPECT_EQ(events[1]["cause"], "device_full");
 }
 
+TEST(Kernel, TheFirstRequestIsJudgedByWhatIsFreeEvenUnderALargerBudget) {
+  SIMULATED_ONLY();
+  const Outcome run = RunScenario(
+      "OneLargeRequest",
+      {{"SIMGPU_MIB", "8192"}, {"SIMGPU_OTHERS_MIB", "6144"}, {"CUMEMSHIM_BUDGET", "7G"}});
+  EXPECT_THAT(run.err, HasSubstr("of the 2.00 GiB that the device can give"));
+}
+
+TEST(Fallback, IdleMemoryThatDoesNotFitIsNoWayRoundTheBudget) {
+  SIMULATED_ONLY();
+  const Outcome run = RunScenario("FillWithUnusableRoom",
+                                  {{"SIMGPU_ROUTE", "hidden"}, {"CUMEMSHIM_BUDGET", "1GiB"}});
+  EXPECT_LE(std::stoull(ReadText(run.folder / "full.nvml")), kGiB + 2 * kMiB);
+  EXPECT_THAT(run.err, HasSubstr("warnings=1 ooms=1"));
+}
+
 TEST(Fallback, UnknownDriversAreMeasuredByNvml) {
   SIMULATED_ONLY();
   for (const Environment& machine :

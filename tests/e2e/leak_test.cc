@@ -42,6 +42,16 @@ TEST(Leaks, SurviveTheContextsRelease) {
   EXPECT_EQ(report["devices"][0]["now"]["in_use"], 3 * kMiB);
 }
 
+TEST(Leaks, AreNotExcusedByAContextThatAllocatesNothing) {
+  EXPECT_EQ(RunScenario("LeakThenResetAndRetain", Gate()).status, 86);
+}
+
+TEST(Leaks, FromStaticInitialisationSaySo) {
+  const Outcome run = RunScenario("Nothing", {{"LEAK_BEFORE_MAIN", "1"}});
+  EXPECT_EQ(run.Report()["leaks"].at(0)["reason"], "static_initialisation");
+  EXPECT_THAT(run.err, HasSubstr("made by a global's constructor"));
+}
+
 TEST(Leaks, CorrectProgramsHaveNone) {
   for (const char* scenario :
        {"Clean", "FreedByStaticDestructor", "ForkWhileHoldingMemory", "GraphCapture"}) {
@@ -74,6 +84,12 @@ TEST(Gate, BadFreesAreEventsAndChangeNoFigure) {
   EXPECT_EQ(run.Now("still_live")["in_use"], kMiB);
   EXPECT_THAT(run.err, HasSubstr("leaks=0"));
   EXPECT_THAT(run.err, HasSubstr("bad_frees=3"));
+  const Json events = run.Report()["events"];
+  for (const char* mistake : {"interior", "wrong_family", "double_free"}) {
+    EXPECT_EQ(WithField(events, "mistake", mistake)["block"]["stack"][0]["line"],
+              run.Fact("allocated"));
+  }
+  EXPECT_EQ(events.at(2)["earlier_free"]["stack"][0]["line"], run.Fact("first_free"));
   EXPECT_EQ(run.status, 86);
 }
 

@@ -11,6 +11,7 @@ TEST(Ledger, RoundingIsReservedButNotInUse) {
   EXPECT_EQ(run.Now("small")["in_use"], 100);
   EXPECT_EQ(run.Now("small")["reserved"], 2 * kMiB);
   EXPECT_EQ(run.Now("odd")["reserved"], 6 * kMiB);
+  EXPECT_EQ(run.Report("odd")["fragmentation"][0]["rounding"], 2 * kMiB - 1);
   const std::uint64_t most = 100 + 2 * kMiB + 1 + run.Fact("pitch") * 5000;
   EXPECT_EQ(run.Now("pitched")["in_use"], most);
   EXPECT_EQ(run.Now("freed")["reserved"], 0);
@@ -69,10 +70,22 @@ TEST(Ledger, NamesWhoHeldThePeak) {
   EXPECT_EQ(AtLine(holders, run.Fact("second"))["bytes"], 32 * kMiB);
 }
 
-TEST(Ledger, StaysExactUnderThreads) {
-  const Outcome run = RunExactly("Churn");
-  EXPECT_EQ(run.Now("settled")["in_use"], run.Fact("live"));
-  EXPECT_EQ(run.Report()["verdict"], "pass");
+TEST(Ledger, RandomCallsOfEveryFamilyAgreeWithANaiveModel) {
+  for (const char* scenario : {"ModelOneThread", "ModelManyThreads"}) {
+    for (const char* seed : {"1", "2", "3"}) {
+      SCOPED_TRACE(std::string(scenario) + " with seed " + seed);
+      const Outcome run = RunExactly(scenario, {{"SEED", seed}});
+      const Json settled = run.Report("settled");
+      EXPECT_EQ(run.Now("settled")["in_use"], run.Fact("in_use"));
+      EXPECT_EQ(settled["host"]["pinned"]["now"], run.Fact("pinned"));
+      EXPECT_EQ(settled["host"]["managed"]["now"], run.Fact("managed"));
+      std::uint64_t objects = 0;
+      for (const Json& site : settled["objects"]) objects += Number(site["count"]);
+      EXPECT_EQ(objects, run.Fact("objects"));
+      EXPECT_EQ(run.Report()["leaks"], Json::array());
+      EXPECT_EQ(run.Now("exit")["in_use"], 0);
+    }
+  }
 }
 
 TEST(Ledger, CApiGivesTheSameFigures) {
@@ -82,67 +95,6 @@ TEST(Ledger, CApiGivesTheSameFigures) {
   EXPECT_EQ(run.Fact("reserved"), 6 * kMiB);
   EXPECT_EQ(run.Fact("committed"), run.Fact("nvml"));
   EXPECT_EQ(run.Fact("report_error"), ENOENT);
-}
-
-TEST(Families, HostMemoryIsBesideTheGpus) {
-  const Outcome run = RunExactly("HostMemory");
-  EXPECT_EQ(run.Now("held")["reserved"], 0);
-  EXPECT_EQ(run.Report("held")["host"]["pinned"]["now"], 150 * kMiB);
-  EXPECT_EQ(run.Report()["host"]["managed"], Json({{"now", 0}, {"peak", 64 * kMiB}}));
-  EXPECT_EQ(run.Report()["verdict"], "pass");
-}
-
-TEST(Families, ArraysCountTheirElements) {
-  const Outcome run = RunExactly("Arrays");
-  EXPECT_EQ(run.Now("array")["in_use"], 4000 * 4000 * 4);
-  EXPECT_EQ(run.Now("array")["reserved"], 64 * kMiB);
-  EXPECT_EQ(run.Now("mipmaps")["in_use"], (16 + 4 + 1) * kMiB);
-  EXPECT_EQ(run.Now("exit")["reserved"], 0);
-}
-
-TEST(Families, VirtualMemoryCountsOnceUntilItsLastReference) {
-  const Outcome run = RunExactly("VirtualMemory");
-  EXPECT_EQ(run.Now("addresses")["reserved"], 0);
-  EXPECT_EQ(run.Now("mapped_twice")["in_use"], 8 * kMiB);
-  EXPECT_EQ(run.Now("retained")["in_use"], 8 * kMiB);
-  EXPECT_EQ(run.Now("released")["reserved"], 0);
-}
-
-TEST(Families, ResetFreesAllButPoolMemory) {
-  const Outcome run = RunExactly("Reset");
-  EXPECT_EQ(run.Now("restarted")["in_use"], 5 * kMiB);
-  EXPECT_EQ(run.Report()["leaks"], Json::array());
-}
-
-TEST(Families, DestroyingAContextFreesOnlyItsOwn) {
-  const Outcome run = RunExactly("TwoContexts");
-  EXPECT_EQ(run.Now("two")["in_use"], 12 * kMiB);
-  EXPECT_EQ(run.Now("destroyed")["in_use"], 4 * kMiB);
-  EXPECT_EQ(AtLine(run.Report()["leaks"], run.Fact("lost"))["abandoned_count"], 1);
-}
-
-TEST(Families, LocalMemoryHasItsOwnRow) {
-  const Outcome run = RunExactly("LocalMemory");
-  const std::uint64_t local = Number(run.Now("launched")["breakdown"]["local_memory"]);
-  EXPECT_GE(local, 16 * kKiB * run.Fact("resident_threads"));
-  EXPECT_LT(local, 17 * kKiB * run.Fact("resident_threads"));
-  EXPECT_EQ(run.Now("shrunk")["committed"], run.Now("loaded")["committed"]);
-}
-
-TEST(Families, StreamsCostMemoryThatStays) {
-  const Outcome run = RunExactly("Streams");
-  const auto cost =
-      Number(run.Now("created")["committed"]) - Number(run.Now("before")["committed"]);
-  EXPECT_GT(cost, 0);
-  EXPECT_EQ(run.Now("destroyed")["breakdown"]["objects"], cost);
-}
-
-TEST(Families, GraphThatFreesWhatItAllocatesIsOnlyReserved) {
-  const Outcome run = RunExactly("GraphCapture");
-  EXPECT_EQ(run.Now("capturing")["reserved"], 0);
-  EXPECT_EQ(run.Now("launched")["in_use"], 0);
-  EXPECT_EQ(run.Now("launched")["reserved"], 256 * kMiB);
-  EXPECT_EQ(run.Now("trimmed")["reserved"], 0);
 }
 
 }  // namespace

@@ -68,19 +68,63 @@ TEST(Runtime, BudgetWarnsThenRefusesThenCarriesOn) {
   EXPECT_EQ(AtLine(run.Report()["events"], run.Fact("site"))["call"], "cudaMalloc");
 }
 
+TEST(Runtime, LocalMemoryNamesItsKernelAndLaunch) {
+  GPU_ONLY();
+  const Outcome run = RunShimmed({Program("runtime"), "BigFrame"});
+  run.ExpectCommittedEqualsNvml();
+  const Json hidden = WithField(run.Report()["hidden"], "row", "local_memory");
+  EXPECT_EQ(hidden["kernel"], "SortTiles(int)");
+  EXPECT_EQ(hidden["bytes_per_thread"], 4096);
+  EXPECT_THAT(run.err, HasSubstr("BigFrame runtime.cu:" + std::to_string(run.Fact("site"))));
+}
+
+TEST(Runtime, AFreeOfTheWrongFamilyAndOneThatCameTooLateAreExplained) {
+  GPU_ONLY();
+  const Outcome run = RunShimmed({Program("runtime"), "BadFrees"}, {{"GLOBAL_BUFFER", "1"}});
+  EXPECT_EQ(run.Report()["events"].at(0)["mistake"], "wrong_family");
+  EXPECT_NE(run.Fact("free_result"), 0);
+  EXPECT_EQ(run.Report()["leaks"].at(0)["reason"], "static_initialisation");
+}
+
+Environment Audited() {
+  return {{"CUMEMSHIM_FAIL_ON", "leak,growth,bad_free"},
+          {"CUMEMSHIM_CUPTI", "on"},
+          {"CUMEMSHIM_LOG", "debug"}};
+}
+
+void ExpectEveryByteExplained(const Outcome& run) {
+  EXPECT_EQ(run.status, 0) << run.err;
+  run.ExpectCommittedEqualsNvml();
+  const Json report = run.Report();
+  EXPECT_EQ(report["blind_spots"], Json::array());
+  EXPECT_GT(report["audit"]["agreed"], 0);
+  EXPECT_EQ(report["audit"]["missed"], 0);
+  for (const char* moment : {"at_peak", "now"}) {
+    const Json figures = report["devices"][0][moment];
+    EXPECT_LT(Number(figures["breakdown"]["unattributed"]), Number(figures["committed"]) / 200);
+  }
+}
+
+TEST(Runtime, FourLibrariesTogetherAreExplained) {
+  GPU_ONLY();
+  if (!std::filesystem::exists(Program("libraries")))
+    GTEST_SKIP() << "was built without cuDNN or NCCL";
+  const Outcome run = RunShimmed({Program("libraries")}, Audited());
+  ExpectEveryByteExplained(run);
+  for (const char* library : {"cuBLAS", "cuFFT", "cuDNN", "NCCL"}) {
+    EXPECT_GT(WithField(run.Report("all")["owners"], "owner", library)["bytes"], 0) << library;
+  }
+}
+
 class Framework : public testing::TestWithParam<const char*> {};
 
 TEST_P(Framework, IsMeasuredExactlyAndUnchanged) {
   GPU_ONLY();
   const Arguments command = {"python3", Program("frameworks.py"), GetParam()};
-  const Outcome run = RunShimmed(command, {{"CUMEMSHIM_FAIL_ON", "leak,bad_free"}});
+  const Outcome run = RunShimmed(command, Audited());
   if (run.status == 77) GTEST_SKIP() << run.err;
-  EXPECT_EQ(run.status, 0) << run.err;
-  run.ExpectCommittedEqualsNvml();
+  ExpectEveryByteExplained(run);
   EXPECT_EQ(run.Fact("digest"), RunPlain(command).Fact("digest"));
-  EXPECT_EQ(run.Report()["blind_spots"], Json::array());
-  const Json at_peak = run.Report()["devices"][0]["at_peak"];
-  EXPECT_LT(Number(at_peak["breakdown"]["unattributed"]), Number(at_peak["committed"]) / 200);
 }
 
 INSTANTIATE_TEST_SUITE_P(Python, Framework,

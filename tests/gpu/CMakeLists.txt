@@ -19,6 +19,12 @@ if(NVCC)
   add_nvcc_program(leaky_optimised leaky.cu -g -O2)
   add_nvcc_program(leaky_no_debug leaky.cu)
   add_nvcc_program(runtime runtime.cu -g -arch=sm_80 -lcublas -lcufft)
+  get_filename_component(toolkit "${NVCC}/../.." ABSOLUTE)
+  find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS "${toolkit}/include")
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS "${toolkit}/include")
+  if(CUDNN_INCLUDE_DIR AND NCCL_INCLUDE_DIR)
+    add_nvcc_program(libraries libraries.cu -g -lcublas -lcufft -lcudnn -lnccl)
+  endif()
 else()
   add_custom_command(TARGET gpu_programs POST_BUILD
     COMMAND "${CMAKE_COMMAND}" -E echo "The GPU suite needs nvcc from the CUDA Toolkit"

@@ -122,10 +122,75 @@ void Fill() {
   CHECK(cudaFree(block));
 }
 
+void HandleForEachThread() {
+  for (int i = 0; i < 200; ++i) {
+    std::thread([] {
+      static cublasHandle_t shared = nullptr;
+      cublasHandle_t own = nullptr;
+      cublasHandle_t& blas = harness::Fixed() ? shared : own;
+      if (blas == nullptr) CHECK_AT("site", cublasCreate(&blas));
+      static int done = 0;
+      if (++done == 200 && harness::Fixed()) CHECK(cublasDestroy(blas));
+    }).join();
+  }
+}
+
+// The twin keeps a cache of four plans.
+void PlanForEachSession() {
+  std::vector<cufftHandle> plans;
+  harness::Paced(40, [&](int /*session*/) {
+    if (harness::Fixed() && plans.size() == 4) {
+      CHECK(cufftDestroy(plans[0]));
+      plans.erase(plans.begin());
+    }
+    CHECK_AT("site", cufftPlan1d(&plans.emplace_back(), 4 << 20, CUFFT_C2C, 1));
+  });
+  Checkpoint("planned");
+  for (const cufftHandle plan : plans) {
+    if (harness::Fixed()) CHECK(cufftDestroy(plan));
+  }
+}
+
+__global__ void SortTiles(int index) {
+  volatile int tile[1024];
+  for (int i = 0; i < 1024; ++i) tile[i] = i;
+  if (tile[index] < 0) __trap();
+}
+
+void BigFrame() {
+  CHECK_AT("site", (SortTiles<<<1, 1>>>(0), cudaDeviceSynchronize()));
+  Checkpoint("launched");
+}
+
+void BadFrees() {
+  void* pinned = nullptr;
+  CHECK(cudaMallocHost(&pinned, kMiB));
+  CHECK_FAILS(cudaFree(pinned), cudaErrorInvalidValue);
+  CHECK(cudaFreeHost(pinned));
+}
+
+// Its destructor's free comes too late to reach the driver.
+struct Global {
+  Global() {
+    if (std::getenv("GLOBAL_BUFFER") != nullptr) CHECK(cudaMalloc(&buffer, kMiB));
+  }
+  ~Global() {
+    if (buffer != nullptr) harness::Fact("free_result", cudaFree(buffer));
+  }
+  void* buffer = nullptr;
+} global;
+
 int main(int /*argc*/, char** argv) {
-  const std::map<std::string, void (*)()> programs = {
-      {"WarmPool", WarmPool}, {"Libraries", Libraries}, {"StaticVector", StaticVector},
-      {"Fork", Fork},         {"Capture", Capture},     {"Reset", Reset},
-      {"Fill", Fill}};
+  const std::map<std::string, void (*)()> programs = {{"WarmPool", WarmPool},
+                                                      {"Libraries", Libraries},
+                                                      {"StaticVector", StaticVector},
+                                                      {"Fork", Fork},
+                                                      {"Capture", Capture},
+                                                      {"Reset", Reset},
+                                                      {"Fill", Fill},
+                                                      {"HandleForEachThread", HandleForEachThread},
+                                                      {"PlanForEachSession", PlanForEachSession},
+                                                      {"BigFrame", BigFrame},
+                                                      {"BadFrees", BadFrees}};
   programs.at(argv[1])();
 }

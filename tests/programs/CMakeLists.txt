@@ -2,8 +2,9 @@
 # on a real driver.
 add_compile_options(-g)
 
-add_executable(scenarios budget_scenarios.cc family_scenarios.cc host_scenarios.cc
-               leak_scenarios.cc ledger_scenarios.cc scenario.cc)
+add_executable(scenarios budget_scenarios.cc family_scenarios.cc graph_scenarios.cc
+               host_scenarios.cc kernels.cc leak_scenarios.cc ledger_scenarios.cc
+               model_scenarios.cc problem_scenarios.cc scenario.cc)
 target_link_libraries(scenarios PRIVATE sim_cuda Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(lookup lookup.cc)
@@ -11,6 +12,9 @@ target_link_libraries(lookup PRIVATE cuda_headers ${CMAKE_DL_LIBS})
 
 add_library(plugin MODULE plugin.cc)
 target_link_libraries(plugin PRIVATE sim_cuda ${CMAKE_DL_LIBS})
+
+add_library(quota MODULE quota.cc)
+target_link_libraries(quota PRIVATE cuda_headers ${CMAKE_DL_LIBS})
 
 add_executable(c_user c_user.c)
 set_target_properties(c_user PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

@@ -97,10 +97,30 @@ SCENARIO(DriverNeedsOverBudget) {
   StartCuda();
   CUdeviceptr block = 0;
   CHECK(cuMemAlloc(&block, 2 * kGiB - harness::NvmlUsed(0)));
-  CUfunction kernel = nullptr;
-  LoadKernel(16, &kernel);
-  for (int i = 0; i < 100; ++i) CHECK(Launch(kernel, NewStream()));
+  const Kernel kernel = LoadSpin();
+  for (int i = 0; i < 100; ++i) CHECK(Launch(kernel, 0, NewStream()));
   CHECK(cuCtxSynchronize());
   Checkpoint("over");
+  CHECK(cuMemFree(block));
+}
+
+SCENARIO(FillManaged) {
+  StartCuda();
+  FillAndRecover(
+      [](CUdeviceptr* block) { return cuMemAllocManaged(block, 64 * kMiB, CU_MEM_ATTACH_GLOBAL); });
+}
+
+// Each of the driver's blocks is left with room that is too small for the next request.
+SCENARIO(FillWithUnusableRoom) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  for (int i = 0; i < 3000 && cuMemAlloc(&block, 700 * kKiB) == CUDA_SUCCESS;) ++i;
+  Checkpoint("full");
+}
+
+SCENARIO(OneLargeRequest) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  CHECK(cuMemAlloc(&block, 1500 * kMiB));
   CHECK(cuMemFree(block));
 }

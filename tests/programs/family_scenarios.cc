@@ -62,6 +62,8 @@ SCENARIO(Reset) {
   CHECK(cuDevicePrimaryCtxReset(0));
   StartCuda();
   Checkpoint("restarted");
+  CHECK(cuMemAlloc(&plain, kMiB));
+  CHECK(cuMemFree(plain));
   CHECK(cuMemFree(pooled));
 }
 
@@ -83,8 +85,7 @@ SCENARIO(TwoContexts) {
 
 SCENARIO(LocalMemory) {
   StartCuda();
-  CUfunction kernel = nullptr;
-  CUmodule module = LoadKernel(16 * kKiB, &kernel);
+  const Kernel kernel = LoadBigFrame(16 * kKiB);
   int multiprocessors = 0;
   int threads = 0;
   CHECK(cuDeviceGetAttribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 0));
@@ -96,7 +97,7 @@ SCENARIO(LocalMemory) {
   Checkpoint("launched");
   CHECK(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 1024));
   Checkpoint("shrunk");
-  CHECK(cuModuleUnload(module));
+  CHECK(cuModuleUnload(kernel.module));
 }
 
 SCENARIO(Streams) {
@@ -109,29 +110,65 @@ SCENARIO(Streams) {
   Checkpoint("destroyed");
 }
 
-SCENARIO(GraphCapture) {
+SCENARIO(LocalMemoryThenRelease) {
   StartCuda();
-  CUstream stream = NewStream();
-  CUdeviceptr block = 0;
-  CHECK(cuMemAllocAsync(&block, kMiB, stream));
-  CHECK(cuMemFreeAsync(block, stream));
-  CHECK(cuStreamSynchronize(stream));
-  CUgraph graph = nullptr;
-  CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-  for (int i = 0; i < 4; ++i) {
-    CHECK(cuMemAllocAsync(&block, 256 * kMiB, stream));
-    if (i == 0) Checkpoint("capturing");
-    CHECK(cuMemFreeAsync(block, stream));
-  }
-  CHECK(cuStreamEndCapture(stream, &graph));
-  CUgraphExec executable = nullptr;
-  CHECK(cuGraphInstantiateWithFlags(&executable, graph, 0));
-  CHECK(cuGraphLaunch(executable, stream));
-  CHECK(cuStreamSynchronize(stream));
+  CHECK(Launch(LoadBigFrame(4 * kKiB)));
+  CHECK(cuCtxSynchronize());
+  CHECK(cuDevicePrimaryCtxRelease(0));
+}
+
+SCENARIO(DeviceHeap) {
+  StartCuda();
+  Checkpoint("before");
+  CHECK(Launch(LoadUseHeap(), 64));
+  CHECK(cuCtxSynchronize());
   Checkpoint("launched");
-  CHECK(cuGraphExecDestroy(executable));
-  CHECK(cuGraphDestroy(graph));
-  CHECK(cuDeviceGraphMemTrim(0));
-  Checkpoint("trimmed");
-  CHECK(cuStreamDestroy(stream));
+}
+
+SCENARIO(HostPool) {
+  StartCuda();
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = static_cast<CUmemLocationType>(3);  // HOST_NUMA, from CUDA 12.2.
+  CUmemoryPool pool = nullptr;
+  CUdeviceptr block = 0;
+  CHECK(cuMemPoolCreate(&pool, &properties));
+  CHECK(cuMemAllocFromPoolAsync(&block, 3 * kMiB, pool, nullptr));
+  Checkpoint("held");
+  CHECK(cuMemFreeAsync(block, nullptr));
+}
+
+SCENARIO(GreenContext) {
+#if CUDA_VERSION >= 12040
+  CUcontext primary = StartCuda();
+  CUdevResource resource{};
+  CUdevResourceDesc description = nullptr;
+  CUgreenCtx green = nullptr;
+  CUcontext context = nullptr;
+  CUdeviceptr block = 0;
+  CHECK(cuDeviceGetDevResource(0, &resource, CU_DEV_RESOURCE_TYPE_SM));
+  CHECK(cuDevResourceGenerateDesc(&description, &resource, 1));
+  CHECK(cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+  CHECK(cuCtxFromGreenCtx(&context, green));
+  CHECK(cuCtxSetCurrent(context));
+  CHECK(cuMemAlloc(&block, 6 * kMiB));
+  CHECK(cuCtxSetCurrent(primary));
+  CHECK(cuGreenCtxDestroy(green));
+  Checkpoint("destroyed");
+  CHECK(cuDevicePrimaryCtxReset(0));
+  StartCuda();
+  Checkpoint("restarted");
+#else
+  std::exit(77);
+#endif
+}
+
+SCENARIO(IdleContext) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  CHECK(cuMemAlloc(&block, kMiB));
+  CHECK(cuMemFree(block));
+  CUcontext idle = nullptr;
+  CHECK_AT("site", cuCtxCreate_v2(&idle, 0, 0));
+  Checkpoint("both");
 }

@@ -6,10 +6,13 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <string>
+#include <thread>
+#include <utility>
 
 #include "include/cumemshim.h"
 
@@ -17,7 +20,7 @@
 #define CHECK(call) harness::Expect((call), 0, #call, __LINE__)
 #define CHECK_FAILS(call, error) harness::Expect((call), (error), #call, __LINE__)
 // Also prints the line, as the fact `name`, so that no test has to count lines.
-#define CHECK_AT(name, call) (CHECK(call), harness::Fact(name, __LINE__))
+#define CHECK_AT(name, call) (CHECK(call), harness::Line(name, __LINE__))
 
 namespace harness {
 
@@ -34,6 +37,26 @@ inline void Expect(int result, int expected, const char* call, int line) {
 
 inline void Fact(const char* name, unsigned long long value) {
   std::printf("%s=%llu\n", name, value);
+}
+
+inline void Line(const char* name, int line) {
+  static thread_local int printed = 0;  // Loops make the same call a million times.
+  if (std::exchange(printed, line) != line) Fact(name, line);
+}
+
+// Whether to run as the corrected twin.
+inline bool Fixed() { return std::getenv("FIXED") != nullptr; }
+
+// Spreads `count` steps evenly over 1.2 seconds, and prints how long they really took.
+template <typename Step>
+void Paced(int count, const Step& step) {
+  using std::chrono::microseconds;
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < count; ++i) {
+    std::this_thread::sleep_until(start + microseconds(1'200'000) * i / count);
+    step(i);
+  }
+  Fact("paced_microseconds", (std::chrono::steady_clock::now() - start) / microseconds(1));
 }
 
 inline std::string Uuid(int device) {

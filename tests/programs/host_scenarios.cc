@@ -1,5 +1,7 @@
 // Programs that would notice if the shim disturbed them.
 #include <dirent.h>
+#include <fcntl.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -19,6 +21,22 @@ int CountEntries(const char* path) {
 }
 
 volatile std::sig_atomic_t child_signals = 0;
+
+void AllocateForever() {
+  for (CUdeviceptr block = 0; cuMemAllocAsync(&block, kKiB, nullptr) == CUDA_SUCCESS;) {
+    cuMemFreeAsync(block, nullptr);
+  }
+}
+
+void AllocateInBackground(int threads) {
+  CUcontext context = StartCuda();
+  for (int i = 0; i < threads; ++i) {
+    std::thread([context] {
+      cuCtxSetCurrent(context);
+      AllocateForever();
+    }).detach();
+  }
+}
 
 }  // namespace
 
@@ -61,14 +79,48 @@ SCENARIO(ChangeDirectory) {
 }
 
 SCENARIO(ExitWhileThreadsAllocate) {
-  CUcontext context = StartCuda();
-  for (int i = 0; i < 4; ++i) {
-    std::thread([context] {
-      cuCtxSetCurrent(context);
-      for (CUdeviceptr block = 0; cuMemAllocAsync(&block, kKiB, nullptr) == CUDA_SUCCESS;) {
-        cuMemFreeAsync(block, nullptr);
-      }
-    }).detach();
-  }
+  AllocateInBackground(4);
   usleep(20000);
+}
+
+SCENARIO(ForkAndDlopenWhileThreadsAllocate) {
+  AllocateInBackground(2);
+  int hung = 0;
+  for (int i = 0; i < 500 && hung == 0; ++i) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(20);
+      std::exit(dlopen("libutil.so.1", RTLD_LAZY) == nullptr);
+    }
+    waitpid(child, &hung, 0);
+  }
+  Fact("hung", hung);
+}
+
+SCENARIO(ExitFromASignalHandler) {
+  StartCuda();
+  // NOLINTNEXTLINE(bugprone-signal-handler): programs do this, and get away with it.
+  std::signal(SIGVTALRM, [](int) { std::exit(0); });
+  const itimerval soon{.it_value = {.tv_usec = 1}};
+  setitimer(ITIMER_VIRTUAL, &soon, nullptr);
+  AllocateForever();
+}
+
+SCENARIO(DataFileTakesDescriptorTwo) {
+  StartCuda();
+  close(STDERR_FILENO);
+  Fact("descriptor", open("data.bin", O_WRONLY | O_CREAT, 0600));
+}
+
+SCENARIO(Resident) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  for (int i = 0; i < 20000; ++i) {
+    CHECK(cuMemAllocAsync(&block, kKiB, nullptr));
+    CHECK(cuMemFreeAsync(block, nullptr));
+  }
+  std::size_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  Fact("resident", pages * sysconf(_SC_PAGESIZE));
+  Fact("cupti_loaded", dlopen("libcupti.so.13", RTLD_LAZY | RTLD_NOLOAD) != nullptr);
 }

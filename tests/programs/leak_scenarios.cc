@@ -82,7 +82,7 @@ SCENARIO(ChildStartsCudaAndLeaks) {
 SCENARIO(BadFrees) {
   StartCuda();
   CUdeviceptr block = 0;
-  CHECK(cuMemAlloc(&block, kMiB));
+  CHECK_AT("allocated", cuMemAlloc(&block, kMiB));
   CHECK_FAILS(cuMemFree(block + 512), CUDA_ERROR_INVALID_VALUE);
   CHECK_FAILS(cuMemFreeHost(reinterpret_cast<void*>(block)), CUDA_ERROR_INVALID_VALUE);
   Checkpoint("still_live");
@@ -93,4 +93,37 @@ SCENARIO(BadFrees) {
 SCENARIO(Killed) {
   StartCuda();
   raise(SIGKILL);
+}
+
+SCENARIO(LeakThenResetAndRetain) {
+  StartCuda();
+  imaging::Decoder::LoadFrame(3 * kMiB);
+  CHECK(cuDevicePrimaryCtxReset(0));
+  StartCuda();
+}
+
+static const bool leaked_before_main =
+    std::getenv("LEAK_BEFORE_MAIN") != nullptr && (LeakThenRelease(), true);
+
+SCENARIO(Nothing) { Fact("leaked_before_main", leaked_before_main); }
+
+SCENARIO(AllocateBehindTheShim) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  for (int i = 0; i < 3; ++i) {
+    CHECK(cuMemAlloc(&block, kMiB));
+    CHECK(cuMemFree(block));
+  }
+  const auto real_dlsym =
+      reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.34"));
+  void* const allocate = real_dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuMemAlloc_v2");
+  CHECK(reinterpret_cast<decltype(&cuMemAlloc)>(allocate)(&block, 5 * kMiB));
+}
+
+SCENARIO(SubscribeToCuptiFirst) {
+  void* const cupti = dlopen("libcupti.so.13", RTLD_LAZY);
+  void* subscriber = nullptr;
+  reinterpret_cast<int (*)(void**, void (*)(), void*)>(dlsym(cupti, "cuptiSubscribe"))(
+      &subscriber, [] {}, nullptr);
+  LeakThenRelease();
 }

@@ -1,6 +1,4 @@
 // Blocks and pools, with a checkpoint after each step.
-#include <random>
-#include <thread>
 #include <vector>
 
 #include "tests/programs/scenario.h"
@@ -102,37 +100,6 @@ SCENARIO(PeakHolders) {
   CHECK(cuMemAlloc(&later, 16 * kMiB));
   CHECK(cuMemFree(second));
   CHECK(cuMemFree(later));
-}
-
-// Each thread keeps a few blocks of either family and frees them by either call.
-SCENARIO(Churn) {
-  CUcontext context = StartCuda();
-  std::vector<std::vector<std::pair<CUdeviceptr, std::size_t>>> held(8);
-  std::vector<std::thread> threads;
-  for (unsigned seed = 0; seed < held.size(); ++seed) {
-    threads.emplace_back([&blocks = held[seed], context, seed] {
-      CHECK(cuCtxSetCurrent(context));
-      std::mt19937 random(seed);
-      blocks.resize(8);
-      for (int step = 0; step < 1000; ++step) {
-        auto& [block, size] = blocks[random() % blocks.size()];
-        if (block != 0) CHECK(random() % 2 ? cuMemFree(block) : cuMemFreeAsync(block, nullptr));
-        size = 1 + random() % (std::size_t{256} << random() % 16);
-        CHECK(random() % 2 ? cuMemAlloc(&block, size) : cuMemAllocAsync(&block, size, nullptr));
-      }
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  CHECK(cuCtxSynchronize());
-  std::size_t live = 0;
-  for (const auto& blocks : held) {
-    for (const auto& [block, size] : blocks) live += size;
-  }
-  Fact("live", live);
-  Checkpoint("settled");
-  for (const auto& blocks : held) {
-    for (const auto& [block, size] : blocks) CHECK(cuMemFree(block));
-  }
 }
 
 SCENARIO(TwoGpus) {

@@ -41,35 +41,21 @@ CUmemAllocationProp OnDevice(int device) {
   return properties;
 }
 
-CUmodule LoadKernel(std::size_t frame, CUfunction* kernel) {
-  // The index comes from outside, so the frame cannot be optimised away.
-  const std::string ptx = R"(.version 7.0
-.target sm_75
-.address_size 64
-.visible .entry big_frame(.param .u64 index) {
-  .local .align 8 .b8 frame[)" +
-                          std::to_string(frame) + R"(];
-  .reg .u64 %at, %base, %value;
-  .reg .pred %skip;
-  ld.param.u64 %at, [index];
-  mov.u64 %base, frame;
-  add.u64 %at, %at, %base;
-  st.local.u64 [%at], 0;
-  ld.local.u64 %value, [%base];
-  setp.eq.u64 %skip, %value, 0;
-  @!%skip trap;
-  ret;
-})";
-  CUmodule module = nullptr;
-  CHECK(cuModuleLoadData(&module, ptx.c_str()));
-  CHECK(cuModuleGetFunction(kernel, module, "big_frame"));
-  return module;
-}
-
-CUresult Launch(CUfunction kernel, CUstream stream) {
-  unsigned long long index = 0;
-  void* arguments[] = {&index};
-  return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr);
+CUdeviceptr AllocateInGraph(std::size_t size, CUstream stream) {
+  CUDA_MEM_ALLOC_NODE_PARAMS allocation{};
+  allocation.poolProps.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  allocation.poolProps.location = OnDevice(0).location;
+  allocation.bytesize = size;
+  CUgraph graph = nullptr;
+  CUgraphNode node = nullptr;
+  CUgraphExec executable = nullptr;
+  CHECK(cuGraphCreate(&graph, 0));
+  CHECK(cuGraphAddMemAllocNode(&node, graph, nullptr, 0, &allocation));
+  CHECK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  CHECK(cuGraphLaunch(executable, stream));
+  CHECK(cuGraphExecDestroy(executable));
+  CHECK(cuGraphDestroy(graph));
+  return allocation.dptr;
 }
 
 int main(int argc, char** argv) {

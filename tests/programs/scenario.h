@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tests/programs/harness.h"
+#include "tests/programs/kernels.h"
 
 using harness::Checkpoint;
 using harness::Fact;
@@ -28,6 +29,5 @@ CUmemoryPool NewPool(int device = 0);
 // Stops the pool from giving idle memory back by itself.
 void KeepIdleMemory(CUmemoryPool pool);
 CUmemAllocationProp OnDevice(int device);
-// A module with one kernel, `big_frame`, that takes `frame` bytes of stack for each thread.
-CUmodule LoadKernel(std::size_t frame, CUfunction* kernel);
-CUresult Launch(CUfunction kernel, CUstream stream = nullptr);
+// Launches a graph whose one node allocates, and destroys the graph.
+CUdeviceptr AllocateInGraph(std::size_t size, CUstream stream);

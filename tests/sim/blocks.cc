@@ -78,6 +78,7 @@ CUresult cuMemAlloc(CUdeviceptr* out, size_t size) {
   const sim::U64 address = size < sim::kAddressSpace ? sim::Carve(context, size, slab) : 0;
   if (address == 0) return CUDA_ERROR_OUT_OF_MEMORY;
   driver.allocations[*out = address] = {Family::kPlain, size, context, slab};
+  if (driver.observer != nullptr) driver.observer(address, size);
   return CUDA_SUCCESS;
 }
 
@@ -95,6 +96,9 @@ CUresult cuMemAllocManaged(CUdeviceptr* out, size_t size, unsigned /*flags*/) {
 
 CUresult cuMemFree(CUdeviceptr address) {
   SIM_ENTER();
+  const auto block = driver.allocations.find(address);
+  if (block != driver.allocations.end() && block->second.family == Family::kPlain)
+    sim::WaitForKernels();
   const CUresult result = sim::FreeAllocation(address);
   sim::ReleaseIdlePools(/*ignore_thresholds=*/false);
   return result;

@@ -120,6 +120,7 @@ CUresult cuCtxGetDevice(CUdevice* gpu) {
 CUresult cuCtxSynchronize() {
   SIM_ENTER_CONTEXT();
   if (sim::BreaksCapture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  sim::WaitForKernels();
   sim::ReleaseIdlePools(/*ignore_thresholds=*/false);
   return CUDA_SUCCESS;
 }
@@ -128,3 +129,37 @@ CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
   SIM_ENTER_CONTEXT();
   return limit == CU_LIMIT_STACK_SIZE ? sim::ResizeLocalMemory(context, value) : CUDA_SUCCESS;
 }
+
+CUresult cuCtxGetLimit(size_t* value, CUlimit /*limit*/) {
+  SIM_ENTER_CONTEXT();
+  *value = context->stack_size;
+  return CUDA_SUCCESS;
+}
+
+#if CUDA_VERSION >= 12040
+CUresult cuDeviceGetDevResource(CUdevice /*gpu*/, CUdevResource* /*out*/,
+                                CUdevResourceType /*type*/) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* /*out*/, CUdevResource* /*resources*/,
+                                   unsigned /*count*/) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGreenCtxCreate(CUgreenCtx* out, CUdevResourceDesc /*resources*/, CUdevice gpu,
+                          unsigned /*flags*/) {
+  auto* const green = new CUctx_st{.gpu = gpu};
+  *out = reinterpret_cast<CUgreenCtx>(green);
+  return cuDevicePrimaryCtxRetain(&green->parent, gpu);
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext* out, CUgreenCtx green) {
+  *out = reinterpret_cast<CUcontext>(green);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx green) {
+  return cuDevicePrimaryCtxRelease(reinterpret_cast<CUcontext>(green)->gpu);
+}
+#endif

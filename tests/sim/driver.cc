@@ -18,6 +18,10 @@ bool HasGpu(int gpu) { return gpu >= 0 && gpu < static_cast<int>(TheDriver().gpu
 Memory::~Memory() { TheDriver().kernel.FreeMemory(handle_); }
 
 MemoryPtr AllocateVideo(int gpu, U64 size, U32 attribute) {
+  // The kernel takes tens of microseconds, which is what makes churn worth reporting.
+  const auto done = std::chrono::steady_clock::now() + std::chrono::microseconds(20);
+  while (std::chrono::steady_clock::now() < done) {
+  }
   U32 handle = TheDriver().kernel.AllocateVideo(gpu, size, attribute);
   if (handle == 0) {
     ReleaseIdlePools(/*ignore_thresholds=*/true);
@@ -159,4 +163,8 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
   *total = sim::TotalMemory();
   *free = *total - sim::OthersMemory() - sim_process_memory(context->gpu);
   return CUDA_SUCCESS;
+}
+
+void sim_observe_allocations(void (*observer)(sim::U64, sim::U64)) {
+  sim::TheDriver().observer = observer;
 }

@@ -1,9 +1,11 @@
 // The state of the simulated libcuda.so.1. Its sizes and habits were measured on an H200 with
-// driver 580. Device memory has addresses but no contents, and all work is done when it is issued.
+// driver 580. Device memory has addresses but no contents, and work is done when it is issued, but
+// for the `spin` kernel.
 #pragma once
 
 #include <unistd.h>
 
+#include <chrono>
 #include <list>
 #include <map>
 #include <memory>
@@ -95,6 +97,7 @@ struct CUctx_st {
   bool alive = false;
   sim::U64 stack_size = 1024;
   sim::U64 stream_count = 0;
+  sim::U64 executable_count = 0;
   sim::MemoryPtr local_memory;
   sim::MemoryPtr heap;
   std::vector<sim::MemoryPtr> own_memory;
@@ -140,6 +143,8 @@ struct Driver {
   std::list<CUmemPoolHandle_st> pools;
   std::map<const void*, std::unique_ptr<CUarray_st>> arrays;
   std::set<CUstream> capturing;
+  std::chrono::steady_clock::time_point busy_until;
+  void (*observer)(U64, U64) = nullptr;
 };
 
 Driver& TheDriver();
@@ -153,6 +158,7 @@ CUstream RealStream(CUstream stream);
 bool BreaksCapture();
 
 void ReleaseIdlePools(bool ignore_thresholds);
+void WaitForKernels();
 CUresult FreeAllocation(U64 address);
 CUresult CaptureAllocation(CUstream stream, CUdeviceptr* out, U64 size);
 CUresult CaptureFree(CUstream stream, CUdeviceptr address);

@@ -15,6 +15,8 @@ struct CUgraph_st {
 struct CUgraphExec_st {
   std::list<CUgraphNode_st> nodes;
   bool auto_free = false;
+  CUcontext context = nullptr;
+  sim::MemoryPtr memory;
 };
 
 namespace sim {
@@ -48,12 +50,17 @@ CUresult cuGraphDestroy(CUgraph graph) {
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph graph, unsigned long long flags) {
-  *out = new CUgraphExec_st{graph->nodes,
-                            (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0};
+  SIM_ENTER_CONTEXT();
+  *out = new CUgraphExec_st{
+      graph->nodes, (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0, context};
+  if (++context->executable_count % 8 == 0)
+    (*out)->memory = sim::AllocateVideo(context->gpu, sim::kBlock);
   return CUDA_SUCCESS;
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec graph) {
+  SIM_ENTER();
+  --graph->context->executable_count;
   delete graph;
   return CUDA_SUCCESS;
 }
@@ -82,5 +89,37 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream /*stream*/) {
 CUresult cuDeviceGraphMemTrim(CUdevice gpu) {
   SIM_ENTER();
   driver.gpus[gpu].graph_memory.Trim(0);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddMemAllocNode(CUgraphNode* out, CUgraph graph, const CUgraphNode* /*after*/,
+                                size_t /*count*/, CUDA_MEM_ALLOC_NODE_PARAMS* node) {
+  SIM_ENTER();
+  node->dptr = sim::ReserveAddresses(node->bytesize);
+  *out = &graph->nodes.emplace_back(CUgraphNode_st{CU_GRAPH_NODE_TYPE_MEM_ALLOC, node->dptr,
+                                                   node->bytesize, node->poolProps.location.id});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
+  *count = graph->nodes.size();
+  for (CUgraphNode_st& node : graph->nodes) {
+    if (nodes != nullptr) *nodes++ = &node;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
+  *type = node->type;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARAMS* out) {
+  out->dptr = node->address;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr* out) {
+  *out = node->address;
   return CUDA_SUCCESS;
 }

@@ -39,3 +39,6 @@ SIM_EXPORT int sim_open_device();
 SIM_EXPORT int sim_request(unsigned long number, void* argument);
 // The kernel's own sum for this process, which is what NVML reports.
 SIM_EXPORT std::uint64_t sim_process_memory(int ordinal);
+
+// For CUPTI: the simulated libcuda calls `observer` on each cuMemAlloc.
+SIM_EXPORT void sim_observe_allocations(void (*observer)(std::uint64_t, std::uint64_t));

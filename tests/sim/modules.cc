@@ -1,4 +1,6 @@
 // Modules of one PTX kernel, of which only the name and the stack frame are read.
+#include <thread>
+
 #include "tests/sim/driver.h"
 
 struct CUfunc_st {
@@ -10,6 +12,8 @@ struct CUmod_st {
   CUfunc_st kernel;
   sim::MemoryPtr code;
 };
+
+void sim::WaitForKernels() { std::this_thread::sleep_until(TheDriver().busy_until); }
 
 CUresult cuModuleLoadData(CUmodule* out, const void* image) {
   SIM_ENTER_CONTEXT();
@@ -41,6 +45,18 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, uns
       arguments == nullptr || extra != nullptr) {
     return CUDA_ERROR_INVALID_VALUE;
   }
+  if (kernel->name == "spin") {
+    driver.busy_until = std::max(driver.busy_until, std::chrono::steady_clock::now()) +
+                        std::chrono::nanoseconds(*static_cast<sim::U64*>(arguments[0]));
+  } else if (kernel->name == "use_heap" && context->heap == nullptr) {
+    context->heap = sim::AllocateVideo(context->gpu, 10 * sim::kMiB);
+    kernel->frame = 1552;
+  }
   return kernel->frame > context->stack_size ? sim::ResizeLocalMemory(context, kernel->frame)
                                              : CUDA_SUCCESS;
+}
+
+SIM_EXPORT CUresult cuFuncGetName(const char** name, CUfunction kernel) {
+  *name = kernel->name.c_str();
+  return CUDA_SUCCESS;
 }

@@ -1,7 +1,7 @@
 // Checks the hook list against NVIDIA's own declarations.
-// NOLINTNEXTLINE(bugprone-reserved-identifier): it makes cuda.h declare every version of a
-// function.
-#define __CUDA_API_VERSION_INTERNAL
+
+// Makes cuda.h declare every version of a function.
+#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier)
 #include <cuda.h>
 #include <gtest/gtest.h>
 
@@ -12,7 +12,7 @@ namespace {
 // What the calling convention cares about.
 template <typename... Parameters>
 std::vector<std::size_t> Sizes(CUresult (* /*function*/)(Parameters...)) {
-  return {sizeof(Parameters)...};
+  return {sizeof(Parameters)...};  // NOLINT(bugprone-sizeof-expression)
 }
 
 template <typename... Parameters>
@@ -29,7 +29,7 @@ TEST(HookList, MatchesTheToolkitsHeader) {
 #define HOOK(symbol, parameters, arguments, handler)                                         \
   EXPECT_EQ(Sizes(decltype(&symbol){}), Sizes(static_cast<CUresult(*) parameters>(nullptr))) \
       << #symbol;
-#define MARKER(symbol, purpose) EXPECT_TRUE(FitsInWords(decltype(&symbol){})) << #symbol;
+#define WORDS(symbol, handler) EXPECT_TRUE(FitsInWords(decltype(&symbol){})) << #symbol;
 // NOLINTEND(bugprone-macro-parentheses)
 #include "shim/hooks/hooks.inc"
 #endif

@@ -15,7 +15,7 @@ class PoolFixture : public testing::Test {
  protected:
   static constexpr Bytes kTotal = 1024 * kGiB;
 
-  PoolFixture() { now = 0; }
+  ~PoolFixture() override { now = 0; }
 
   void AddDevice(Bytes budget = kUnlimited, Limit warn = {.share = 0.9}) {
     pool_->AddDevice({.name = "Test GPU", .total = kTotal, .budget = budget}, warn);
@@ -47,7 +47,7 @@ class PoolFixture : public testing::Test {
   }
 
   void Free(std::uint64_t address, bool succeeds = true) {
-    pool_->Free(Address{address}, [&] { return succeeds; });
+    pool_->Free(Address{address}, SiteId::kUnknown, [&] { return succeeds; });
   }
 
   TrackingPool& pool() { return *pool_; }

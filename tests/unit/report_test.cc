@@ -50,6 +50,19 @@ TEST(Findings, CachesAndOneTimeStateAreRetained) {
   EXPECT_EQ(report.leaks.at(0).origin.owner, "cuBLAS");
 }
 
+TEST(Findings, ObjectsLeakFrom256AtOneSite) {
+  const auto leaks = [](Module module, Kind kind, std::uint64_t count) {
+    SiteSnapshot site = SiteIn(module, 1, {0, count});
+    site.kind = kind;
+    return !ReportOf({site}).leaks.empty();
+  };
+  EXPECT_FALSE(leaks(kApp, Kind::kEvent, 255));
+  EXPECT_TRUE(leaks(kApp, Kind::kEvent, 256));
+  EXPECT_TRUE(leaks(kCublas, Kind::kEvent, 256));
+  EXPECT_FALSE(leaks(kCublas, Kind::kLibrary, 256));
+  EXPECT_FALSE(leaks(kTorch, Kind::kEvent, 256));
+}
+
 TEST(Findings, TheVerdictFollowsTheGates) {
   const SiteSnapshot leak = SiteIn(kApp, 1, {10, 1});
   EXPECT_EQ(ReportOf({SiteIn(kTorch, 1, {10, 1})}, {.leak = true}).verdict, "pass");

@@ -100,6 +100,8 @@ TEST(Origin, TheInnermostOwnerWins) {
   EXPECT_EQ(FindOrigin("", {torch, In("/libcudnn.so.9")}).owner, "PyTorch");
   EXPECT_EQ(FindOrigin("", {In("/libcudnn.so.9"), torch}).owner, "cuDNN");
   EXPECT_EQ(FindOrigin("", {User(), torch}).owner, "");
+  EXPECT_EQ(FindOrigin("", {In("/envs/cupy/bin/app")}).owner, "");
+  EXPECT_EQ(FindOrigin("", {In("/lib/site-packages/cupy/cuda/memory.so")}).owner, "CuPy");
   EXPECT_EQ(FindOrigin("", {User("rmm::mr::cuda_memory_resource::do_allocate()"),
                             User("rmm::mr::pool_memory_resource<A>::expand()"), User()})
                 .owner,

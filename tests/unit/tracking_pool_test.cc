@@ -12,7 +12,7 @@ TEST_F(Pool, TheRecordIsGoneDuringTheFreeAndBackIfItFails) {
   AddDevice();
   Commit(Purpose::kBlocks, kDriverBlock);
   Allocate(0x1000, {.size = 100});
-  pool().Free(Address{0x1000}, [&] {
+  pool().Free(Address{0x1000}, SiteId::kUnknown, [&] {
     EXPECT_EQ(Figures().now.in_use, 0);
     return false;
   });
@@ -22,7 +22,7 @@ TEST_F(Pool, TheRecordIsGoneDuringTheFreeAndBackIfItFails) {
 TEST_F(Pool, AnUnknownPointerIsForwarded) {
   AddDevice();
   bool forwarded = false;
-  EXPECT_FALSE(pool().Free(Address{0x1000}, [&] { return forwarded = true; }));
+  EXPECT_FALSE(pool().Free(Address{0x1000}, SiteId::kUnknown, [&] { return forwarded = true; }));
   EXPECT_TRUE(forwarded);
 }
 
@@ -123,7 +123,8 @@ TEST_F(Pool, AFrameIsAnAddressOrText) {
   SiteTable& sites = ledger().sites();
   const std::array stack = {Frame::Native(sites.InternModule("/bin/app", "ab12"), 0x42),
                             Frame::Text(sites.InternText("step train.py:7"))};
-  const Snapshot snapshot = ReadSite(ledger().region(), sites.InternSite({stack, "call"}));
+  const Snapshot snapshot =
+      ReadSitesOf(ledger().region(), {.site = sites.InternSite({stack, "call"})});
   const std::vector<RawFrame>& frames = snapshot.sites.at(0).stack;
   EXPECT_EQ(snapshot.modules.at(frames.at(0).module).path, "/bin/app");
   EXPECT_EQ(frames.at(0).offset, 0x42);

@@ -42,8 +42,9 @@ std::string VerdictOf(const Tree& tree, const Gates& gates) {
     return std::any_of(tree.reports.begin(), tree.reports.end(),
                        [&](const Report& report) { return report.verdict == verdict; });
   };
-  if (any("fail") || (gates.Any() && tree.reports.empty())) return "fail";
-  return any("warn") || tree.reports.empty() || !tree.unreported.empty() ? "warn" : "pass";
+  const bool unchecked = tree.reports.empty() || !tree.unreported.empty();
+  if (any("fail") || (gates.Any() && unchecked)) return "fail";
+  return any("warn") || unchecked ? "warn" : "pass";
 }
 
 }  // namespace

@@ -1,0 +1,32 @@
+#include "pool/ledger/growth_watch.h"
+
+#include <algorithm>
+
+namespace cumemshim {
+
+void GrowthWatch::Changed(SiteId site, std::uint64_t now, std::uint64_t before,
+                          std::uint64_t after) {
+  if (now >= stopped_at_.load(std::memory_order_relaxed)) return;
+  GrowthRecord& record = region_.growth[Index(site)];
+  if (now >= record.window_end.load(std::memory_order_relaxed)) {
+    const std::lock_guard lock(mutex_);
+    if (record.window_end == 0) record.marks.Start(now);
+    record.low = record.marks.Advance(now, record.low, before);
+    record.window_end = record.marks.window_end();
+  }
+  std::uint64_t low = record.low.load(std::memory_order_relaxed);
+  while (after < low && !record.low.compare_exchange_weak(low, after, std::memory_order_relaxed)) {
+  }
+}
+
+std::optional<Growth> GrowthWatch::Read(SiteId site, std::uint64_t now, std::uint64_t level) const {
+  const GrowthRecord& record = region_.growth[Index(site)];
+  const std::lock_guard lock(mutex_);
+  if (record.window_end == 0) return std::nullopt;
+  now = std::min(now, stopped_at_.load());
+  LowWater marks = record.marks;
+  marks.Advance(now, record.low, level);
+  return marks.FindGrowth(now);
+}
+
+}  // namespace cumemshim

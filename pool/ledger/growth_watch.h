@@ -1,0 +1,29 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+
+#include "pool/region/region.h"
+
+namespace cumemshim {
+
+// Keeps each site's low-water marks. It is driven by the changes themselves, so it needs no thread,
+// and takes its lock only when a window has ended.
+class GrowthWatch {
+ public:
+  explicit GrowthWatch(Region& region) : region_(region) {}
+
+  void Changed(SiteId site, std::uint64_t now, std::uint64_t before, std::uint64_t after);
+  // The program is exiting: the time that this takes is not a plateau.
+  void Stop(std::uint64_t now) { stopped_at_ = now; }
+  std::optional<Growth> Read(SiteId site, std::uint64_t now, std::uint64_t level) const;
+
+ private:
+  Region& region_;
+  mutable std::mutex mutex_;
+  std::atomic<std::uint64_t> stopped_at_ = UINT64_MAX;
+};
+
+}  // namespace cumemshim

@@ -1,0 +1,35 @@
+// Each list of the report, from the snapshot's sites.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "pool/snapshot.h"
+#include "reporter/findings/site_index.h"
+#include "reporter/report.h"
+
+namespace cumemshim {
+
+// To the microsecond.
+inline double Seconds(std::uint64_t nanoseconds) {
+  const std::uint64_t microseconds = nanoseconds / 1000;
+  return static_cast<double>(microseconds) / 1e6;
+}
+
+// leaks.cc: sorts what is still held into `report.leaks` and `report.retained`.
+void FindLeaks(const SiteIndex& sites, Report& report);
+
+// growth.cc
+std::vector<GrowthFinding> FindGrowth(const Snapshot& snapshot, const SiteIndex& sites);
+
+// holders.cc
+std::vector<Finding> FindPeakHolders(const SiteIndex& sites);
+std::vector<HiddenFinding> FindHidden(const std::vector<DeviceReport>& devices,
+                                      const SiteIndex& sites);
+std::vector<Finding> FindObjects(const SiteIndex& sites);
+std::vector<OwnerTotal> TotalByOwner(const Report& report);
+
+// stalls.cc
+std::vector<StallFinding> FindStalls(const SiteIndex& sites, double run_seconds);
+
+}  // namespace cumemshim

@@ -1,0 +1,84 @@
+// Who holds what, whether or not that is a problem.
+#include <algorithm>
+#include <map>
+
+#include "reporter/findings/findings.h"
+#include "reporter/findings/words.h"
+#include "reporter/symbols/names.h"
+
+namespace cumemshim {
+namespace {
+
+constexpr std::size_t kMaxPeakHolders = 20;
+constexpr std::size_t kMaxObjectSites = 100;
+
+std::vector<Finding> First(std::size_t most, std::vector<Finding> findings) {
+  findings.resize(std::min(findings.size(), most));
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Finding> FindPeakHolders(const SiteIndex& sites) {
+  return First(kMaxPeakHolders,
+               sites.Collect([](const SiteSnapshot& site) { return site.at_peak.count != 0; },
+                             [](const SiteSnapshot& site, Finding& holder) {
+                               AddHolding(site.at_peak, holder);
+                               holder.created += site.created;
+                             }));
+}
+
+std::vector<HiddenFinding> FindHidden(const std::vector<DeviceReport>& devices,
+                                      const SiteIndex& sites) {
+  // At the same moment as the table.
+  const auto bytes = [&](const SiteSnapshot& site) {
+    return site.live.bytes + (devices.at(site.device).before_teardown ? site.abandoned.bytes : 0);
+  };
+  return sites.Collect<HiddenFinding>(
+      [&](const SiteSnapshot& site) {
+        return site.kind == Kind::kHidden && (bytes(site) != 0 || site.idle_contexts != 0);
+      },
+      [&](const SiteSnapshot& site, HiddenFinding& hidden) {
+        hidden.bytes += bytes(site);
+        hidden.row = WordFor(site.purpose);
+        hidden.kernel = Demangle(site.kernel);
+        hidden.bytes_per_thread = std::max(hidden.bytes_per_thread, site.bytes_per_thread);
+        hidden.idle_contexts += site.idle_contexts;
+      });
+}
+
+std::vector<Finding> FindObjects(const SiteIndex& sites) {
+  const auto makes_objects = [](const SiteSnapshot& site) {
+    return site.created != 0 && (IsObject(site.kind) || site.kind == Kind::kImported);
+  };
+  return First(kMaxObjectSites,
+               sites.Collect(makes_objects, [](const SiteSnapshot& site, Finding& objects) {
+                 AddHolding(site.live, objects);
+                 objects.abandoned_count += site.abandoned.count;
+                 objects.created += site.created;
+               }));
+}
+
+std::vector<OwnerTotal> TotalByOwner(const Report& report) {
+  std::map<std::string, OwnerTotal> totals;
+  for (const std::vector<Finding>* list : {&report.leaks, &report.retained}) {
+    for (const Finding& held : *list) {
+      OwnerTotal& total = totals[held.origin.owner];
+      total.bytes += held.bytes;
+      (IsObject(KindFor(held.kind)) ? total.objects : total.blocks) += held.count;
+    }
+  }
+  for (const HiddenFinding& hidden : report.hidden)
+    totals[hidden.origin.owner].hidden_bytes += hidden.bytes;
+  totals.erase("");
+  std::vector<OwnerTotal> owners;
+  for (auto& [owner, total] : totals) {
+    total.owner = owner;
+    owners.push_back(total);
+  }
+  std::stable_sort(owners.begin(), owners.end(),
+                   [](const OwnerTotal& a, const OwnerTotal& b) { return a.bytes > b.bytes; });
+  return owners;
+}
+
+}  // namespace cumemshim

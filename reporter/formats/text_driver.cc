@@ -1,0 +1,75 @@
+// What the driver cost the program unasked: memory of its own, and time.
+#include "absl/strings/str_cat.h"
+#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
+#include "reporter/symbols/names.h"
+
+namespace cumemshim {
+namespace {
+
+// What earns a line in the brief report. A thread's default stack is 1 KiB, which NVIDIA's own
+// kernels often exceed a little.
+constexpr Bytes kNotableFrame = 2 * kKiB;
+constexpr Bytes kNotableHidden = 96 * kMiB;
+constexpr double kNotableWait = 0.02;
+constexpr double kNotableCall = 0.2;
+constexpr std::size_t kBriefLines = 3;
+
+std::string HiddenNote(const HiddenFinding& hidden, Detail detail) {
+  const std::string bytes = FormatBytes(hidden.bytes);
+  if (hidden.idle_contexts != 0) {
+    return absl::StrCat(Count(hidden.idle_contexts, "context"), " on GPU ", hidden.device,
+                        " never launched a kernel or allocated",
+                        hidden.bytes != 0 ? ", yet took " + bytes : "");
+  }
+  const bool full = detail == Detail::kFull;
+  if (hidden.row == "local_memory") {
+    if (!full && hidden.bytes_per_thread < kNotableFrame) return "";
+    return absl::StrCat(
+        hidden.kernel.empty() ? hidden.origin.call : "kernel " + ShortName(hidden.kernel),
+        " made the driver reserve ", bytes, " of local memory (",
+        FormatBytes(hidden.bytes_per_thread), " a thread)");
+  }
+  if (!full && (hidden.row == "context" || hidden.bytes < kNotableHidden)) return "";
+  return absl::StrCat("the driver took ", bytes, " for ", hidden.row, " at ", Place(hidden.origin));
+}
+
+std::string StallNote(const StallFinding& stall, Detail detail) {
+  const std::string calls = absl::StrCat(Count(stall.calls, stall.origin.call + " call"), " took ",
+                                         Duration(stall.seconds));
+  if (stall.waiting_seconds >= kNotableWait) {
+    return absl::StrCat(calls, "; ", stall.waiting_calls, " waited for the GPU, for ",
+                        Duration(stall.waiting_seconds), ": a free synchronises the device");
+  }
+  if (stall.churn) return calls + " for blocks that were soon freed: reuse them";
+  if (stall.kind == "driver_memory") {
+    return detail == Detail::kFull ? absl::StrCat("creating a context in ", stall.origin.call,
+                                                  " took ", Duration(stall.seconds))
+                                   : "";
+  }
+  if (detail == Detail::kBrief && stall.slowest_seconds < kNotableCall) return "";
+  return stall.calls == 1 ? calls
+                          : absl::StrCat(calls, ", the slowest ", Duration(stall.slowest_seconds));
+}
+
+template <typename Finding>
+void AddEach(const std::vector<Finding>& findings, const char* label,
+             std::string (*note)(const Finding&, Detail), Detail detail, Lines& lines) {
+  std::size_t room = detail == Detail::kFull ? SIZE_MAX : kBriefLines;
+  for (const Finding& finding : findings) {
+    const std::string text = note(finding, detail);
+    if (text.empty()) continue;
+    if (room-- == 0) break;
+    lines.push_back(label + text);
+    AddStack(finding.origin, Detail::kBrief, lines);
+  }
+}
+
+}  // namespace
+
+void AddDriverNotes(const Report& report, Detail detail, Lines& lines) {
+  AddEach(report.hidden, "note  ", HiddenNote, detail, lines);
+  AddEach(report.stalls, "stall ", StallNote, detail, lines);
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "pool/kinds.h"
+#include "reporter/report.h"
+#include "shim/audit/cupti_abi.h"
+
+namespace cumemshim {
+
+// Compares the allocations in the ledger with those that CUPTI reports from inside the driver. One
+// that both have seen is forgotten, so the memory needed does not grow with time.
+class CuptiAudit {
+ public:
+  // Says in one line if it cannot start. There is one audit in a process.
+  void Start();
+  // Collects CUPTI's last records, while the driver is still there.
+  void Stop();
+
+  void Recorded(Kind kind, Address address, Bytes size) {
+    if (running_.load(std::memory_order_relaxed)) RecordedWhileRunning(kind, address, size);
+  }
+  // Nothing if it was never asked for.
+  std::optional<AuditReport> Read(bool flush);
+
+ private:
+  std::string Connect();
+  void RecordedWhileRunning(Kind kind, Address address, Bytes size);
+  void Consume(std::uint8_t* buffer, std::size_t used);
+  void Count(std::uint64_t address, Bytes size, int side);
+
+  cupti::Functions cupti_{};
+  std::atomic<bool> running_ = false;
+  std::mutex mutex_;
+  std::optional<AuditReport> report_;
+  // By address and size: above zero if the ledger has seen more than CUPTI.
+  absl::flat_hash_map<std::pair<std::uint64_t, Bytes>, std::int64_t> balance_;
+};
+
+}  // namespace cumemshim

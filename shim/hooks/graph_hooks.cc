@@ -1,0 +1,87 @@
+// Graphs, whose allocations are described at one time and made at another.
+#include "shim/hooks/allocation.h"
+#include "shim/hooks/handlers.h"
+
+namespace cumemshim {
+namespace {
+
+void NoteNode(Interception& interception, const CUDA_MEM_ALLOC_NODE_PARAMS& node) {
+  RecordGraphAllocation(interception, node.poolProps.location.id, Address{node.dptr},
+                        node.bytesize);
+}
+
+void NotePlan(Shim& shim, CUgraphExec executable, CUgraph graph) {
+  GraphPlans& plans = shim.pool().graphs();
+  if (plans.InUse()) plans.Instantiated(HandleOf(executable), shim.graph_reader().Read(graph));
+}
+
+}  // namespace
+
+void RecordGraphAllocation(Interception& interception, int device, Address address, Bytes size) {
+  Shim& shim = interception.shim();
+  if (!shim.ledger().HasDevice(device) || address == Address{}) return;
+  shim.pool().graphs().NodeAdded(address, {.size = size,
+                                           .site = interception.Site(Kind::kGraphMemory, device),
+                                           .kind = Kind::kGraphMemory,
+                                           .device = static_cast<std::int8_t>(device)});
+}
+
+CUresult GraphAddAllocation(const Call& call, const CUDA_MEM_ALLOC_NODE_PARAMS* node) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (interception.Forward()) NoteNode(interception, *node);
+  });
+}
+
+CUresult GraphAddNode(const Call& call, const void* parameters) {
+  // The start of CUgraphNodeParams, which the first toolkits of CUDA 12 lack.
+  struct Node {
+    CUgraphNodeType type;
+    int reserved[3];
+    CUDA_MEM_ALLOC_NODE_PARAMS allocation;
+  };
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    const auto* const node = static_cast<const Node*>(parameters);
+    if (interception.Forward() && node->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
+      NoteNode(interception, node->allocation);
+    }
+  });
+}
+
+CUresult GraphDestroy(const Call& call, CUgraph graph) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    Shim& shim = interception.shim();
+    GraphPlans& plans = shim.pool().graphs();
+    if (plans.InUse()) plans.GraphDestroyed(shim.graph_reader().Read(graph));
+    ForwardDestroy(interception, Kind::kGraph, AddressOf(graph));
+  });
+}
+
+CUresult GraphInstantiate(const Call& call, CUgraphExec* out, CUgraph graph) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (!interception.Forward()) return;
+    RecordObject(interception, Kind::kExecutableGraph, AddressOf(*out));
+    NotePlan(interception.shim(), *out, graph);
+  });
+}
+
+CUresult GraphUpdate(const Call& call, CUgraphExec executable, CUgraph graph) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (interception.Forward()) NotePlan(interception.shim(), executable, graph);
+  });
+}
+
+CUresult GraphExecDestroy(const Call& call, CUgraphExec executable) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    interception.shim().pool().graphs().ExecutableDestroyed(HandleOf(executable));
+    ForwardDestroy(interception, Kind::kExecutableGraph, AddressOf(executable));
+  });
+}
+
+CUresult GraphLaunch(const Call& call, CUgraphExec executable) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    interception.NoteWork();
+    if (interception.Forward()) interception.shim().pool().GraphLaunched(HandleOf(executable));
+  });
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,58 @@
+// CUMEMSHIM_CUPTI=on.
+#include <fstream>
+
+#include "tests/e2e/harness.h"
+
+namespace e2e {
+namespace {
+
+TEST(Audit, ConfirmsTheLedgerAndCatchesACallThatWentAroundIt) {
+  const Outcome run = RunScenario("AllocateBehindTheShim", {{"CUMEMSHIM_CUPTI", "on"}});
+  const Json audit = run.Report()["audit"];
+  EXPECT_EQ(audit["problem"], "");
+  EXPECT_EQ(audit["agreed"], 3);
+  EXPECT_EQ(audit["unconfirmed"], 0);
+  EXPECT_EQ(audit["missed"], 1);
+  EXPECT_EQ(audit["missed_bytes"], 5 * kMiB);
+  EXPECT_THAT(run.err, HasSubstr("CUPTI saw 5.00 MiB in 1 allocation that the ledger missed"));
+  EXPECT_EQ(run.Report()["verdict"], "warn");
+}
+
+TEST(Audit, AgreesOnEveryFamily) {
+  GPU_ONLY();
+  const Outcome run = RunExactly(
+      "ModelOneThread", {{"CUMEMSHIM_CUPTI", "on"}, {"SEED", "1"}, {"CUMEMSHIM_LOG", "debug"}});
+  EXPECT_GT(run.Report()["audit"]["agreed"], 500);
+  EXPECT_EQ(run.Report()["audit"]["missed"], 0);
+  EXPECT_EQ(run.Report()["audit"]["unconfirmed"], 0);
+}
+
+TEST(Audit, WhenCuptiIsTakenOneLineSaysSoAndTheRestWorks) {
+  const Outcome run =
+      RunScenario("SubscribeToCuptiFirst", {{"CUMEMSHIM_CUPTI", "on"}, {"SIMGPU_CUPTI", "taken"}});
+  EXPECT_EQ(CountOf(run.err, "no CUPTI audit: another tool"), 1) << run.err;
+  EXPECT_EQ(run.Report()["leaks"].size(), 1);
+}
+
+TEST(Audit, WhenCuptiIsMissingOneLineSaysSo) {
+  SIMULATED_ONLY();
+  const std::filesystem::path folder = NewFolder();
+  std::filesystem::copy_file(Root() + "/tests/sim/libcuda.so.1", folder / "libcuda.so.1");
+  // An empty file hides any real one from the loader.
+  for (const char* name : {"libcupti.so.12", "libcupti.so.13"})
+    std::ofstream(folder / name).close();
+  const Outcome run =
+      RunScenario("LeakThenRelease",
+                  {{"CUMEMSHIM_CUPTI", "on"}, {"CUDA_HOME", folder}, {"LD_LIBRARY_PATH", folder}});
+  EXPECT_EQ(CountOf(run.err, "no CUPTI audit: libcupti.so was not found"), 1) << run.err;
+  EXPECT_EQ(run.Report()["leaks"].size(), 1);
+}
+
+TEST(Audit, CuptiIsLoadedOnlyOnRequest) {
+  const Outcome run = RunScenario("Resident");
+  EXPECT_EQ(run.Fact("cupti_loaded"), 0);
+  EXPECT_TRUE(run.Report()["audit"].is_null());
+}
+
+}  // namespace
+}  // namespace e2e
