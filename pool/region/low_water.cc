@@ -54,7 +54,9 @@ std::optional<Growth> LowWater::FindGrowth(std::uint64_t age) const {
   if (lows_[top] <= low_in_eighth(7)) return std::nullopt;  // It has levelled off.
 
   const std::size_t half = count / 2;
-  const auto nanoseconds = static_cast<double>((top - half) * width_);
+  const std::size_t reached =
+      std::find(lows_.begin() + half, lows_.end(), lows_[top]) - lows_.begin();
+  const auto nanoseconds = static_cast<double>(std::max<std::size_t>(reached - half, 1) * width_);
   return Growth{lows_[top], static_cast<double>(lows_[top] - lows_[half]) * 1e9 / nanoseconds};
 }
 

@@ -17,6 +17,10 @@ std::string ToText(const Report& report, Detail detail);
 std::string Headline(const EventReport& event);
 void AddEvent(const EventReport& event, Detail detail, Lines& lines);
 
+// The growing sites, but for those `shown` already.
+void AddGrowth(const Report& report, Detail detail, Lines& lines,
+               const std::vector<const Finding*>& shown = {});
+
 // The parts, for the files that write them.
 void AddStack(const Origin& origin, Detail detail, Lines& lines);
 void AddFindings(const Report& report, Detail detail, Lines& lines);

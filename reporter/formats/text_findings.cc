@@ -115,17 +115,21 @@ void AddStack(const Origin& origin, Detail detail, Lines& lines) {
   }
 }
 
-void AddFindings(const Report& report, Detail detail, Lines& lines) {
-  for (const std::string& blind_spot : report.blind_spots) lines.push_back("blind " + blind_spot);
-  const std::vector<const Finding*> leaks = AddLeaks(report, detail, lines);
+void AddGrowth(const Report& report, Detail detail, Lines& lines,
+               const std::vector<const Finding*>& shown) {
   std::size_t room = detail == Detail::kFull ? SIZE_MAX : kBriefGrowth;
   for (const GrowthFinding& growth : report.growth) {
     const auto is_same = [&](const Finding* leak) { return leak->id == growth.id; };
-    if (std::any_of(leaks.begin(), leaks.end(), is_same)) continue;
+    if (std::any_of(shown.begin(), shown.end(), is_same)) continue;
     if (room-- == 0) break;
     lines.push_back(Heading("grows ", report, growth) + ", " + Rate(report, growth));
     AddStack(growth.origin, detail, lines);
   }
+}
+
+void AddFindings(const Report& report, Detail detail, Lines& lines) {
+  for (const std::string& blind_spot : report.blind_spots) lines.push_back("blind " + blind_spot);
+  AddGrowth(report, detail, lines, AddLeaks(report, detail, lines));
 }
 
 }  // namespace cumemshim

@@ -24,7 +24,10 @@ void Interception::FollowUp() {
     marker.warning->site = Site(Kind::kOther, device);
     shim_.pool().Record(*marker.warning);
     if (marker.warning_printed && Logs(LogLevel::kWarn)) {
-      Log(LogLevel::kWarn, {kIndent + CallChain(DescribeNow(shim_, *marker.warning).origin)});
+      Lines lines = {kIndent + CallChain(DescribeNow(shim_, *marker.warning).origin)};
+      // A process that is about to be killed will write no report, so this is said now.
+      AddGrowth(GrowthNow(shim_), Detail::kBrief, lines);
+      Log(LogLevel::kWarn, lines);
     }
   }
   if (result_ == CUDA_ERROR_OUT_OF_MEMORY) Alert(OutOfMemory(device));

@@ -73,4 +73,12 @@ EventReport DescribeNow(Shim& shim, const Event& event) {
   return DescribeEvent(event, SiteIndex(snapshot, LinesFromHelper));
 }
 
+Report GrowthNow(Shim& shim) {
+  const QuietIo quiet;
+  Snapshot snapshot = ReadSnapshot(shim.ledger(), {});
+  snapshot.events = {};
+  std::erase_if(snapshot.sites, [](const SiteSnapshot& site) { return !site.growth; });
+  return BuildReport({.at_exit = false}, snapshot, {}, LinesFromHelper);
+}
+
 }  // namespace cumemshim

@@ -16,4 +16,7 @@ int SaveReport(const Report& report, const std::string& path);
 // Names one event's sites while the program runs.
 EventReport DescribeNow(Shim& shim, const Event& event);
 
+// A report of only the sites that are growing.
+Report GrowthNow(Shim& shim);
+
 }  // namespace cumemshim

@@ -76,6 +76,14 @@ TEST(Problem, AGraphForEachToken) {
   EXPECT_THAT(run.err, HasSubstr("the budget is reached in about"));
 }
 
+TEST(Problem, GrowthIsInTheLogOfAProcessThatWasKilled) {
+  const Outcome run =
+      RunScenario("AGraphForEachToken", {{"CUMEMSHIM_BUDGET", "8GiB"}, {"KILLED", "1"}});
+  EXPECT_EQ(run.status, 128 + 9);
+  EXPECT_THAT(run.err, HasSubstr("grows 600 executable graphs from AGraphForEachToken"));
+  EXPECT_THAT(run.err, HasSubstr("the budget is reached in about"));
+}
+
 TEST(Problem, AModuleForEachWorkUnit) {
   const Outcome run = RunTwins("AModuleForEachWorkUnit");
   EXPECT_THAT(run.err, HasSubstr("leak  1000 modules from Load kernels.cc:"));

@@ -85,6 +85,10 @@ SCENARIO(AGraphForEachToken) {
     if (Fixed()) CHECK(cuGraphExecDestroy(executable));
   });
   Checkpoint("serving");
+  if (std::getenv("KILLED") == nullptr) return;
+  CUdeviceptr block = 0;
+  CHECK(cuMemAlloc(&block, 8 * kGiB - harness::NvmlUsed(0) - 512 * kMiB));
+  raise(SIGKILL);
 }
 
 SCENARIO(AModuleForEachWorkUnit) {
