@@ -26,6 +26,12 @@ auto AllocatorOf(const PlacedBlock& placed) {
   return std::tuple(int{placed.block.device}, placed.block.kind, placed.block.pool);
 }
 
+void SortByAllocator(std::vector<PlacedBlock>& blocks) {
+  std::sort(blocks.begin(), blocks.end(), [](const PlacedBlock& a, const PlacedBlock& b) {
+    return std::pair(AllocatorOf(a), a.address) < std::pair(AllocatorOf(b), b.address);
+  });
+}
+
 }  // namespace
 
 void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
@@ -80,9 +86,7 @@ void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
 }
 
 std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<PlacedBlock> blocks) {
-  std::sort(blocks.begin(), blocks.end(), [](const PlacedBlock& a, const PlacedBlock& b) {
-    return std::pair(AllocatorOf(a), a.address) < std::pair(AllocatorOf(b), b.address);
-  });
+  SortByAllocator(blocks);
   std::vector<AllocatorSnapshot> allocators;
   const auto measure = [&](AllocatorSnapshot allocator, Kind kind, Bytes granule) {
     const PlacedBlock like{.block = {.pool = allocator.pool.id,
@@ -113,6 +117,19 @@ std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<Pla
             Kind::kGraphMemory, kUsualPoolChunk);
   }
   return allocators;
+}
+
+AllocatorSnapshot MeasureDestroyedBlocks(int device, std::vector<PlacedBlock> blocks) {
+  std::erase_if(blocks,
+                [](const PlacedBlock& placed) { return placed.block.kind != Kind::kDevice; });
+  SortByAllocator(blocks);
+  // The driver keeps no block that is empty.
+  GranuleCover cover(kDriverBlock);
+  for (const auto& [address, block] : blocks) cover.Add(address, block.size);
+  AllocatorSnapshot allocator{
+      .device = device, .reserved = cover.covered(), .before_teardown = true};
+  MeasureAllocator(blocks, kDriverBlock, allocator);
+  return allocator;
 }
 
 }  // namespace cumemshim

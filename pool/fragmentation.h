@@ -16,4 +16,7 @@ void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
 // One entry for the driver's blocks, each CUDA pool and the graph pool, where they hold memory.
 std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<PlacedBlock> blocks);
 
+// The driver's blocks as they were before these went with their context.
+AllocatorSnapshot MeasureDestroyedBlocks(int device, std::vector<PlacedBlock> blocks);
+
 }  // namespace cumemshim

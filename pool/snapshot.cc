@@ -31,6 +31,7 @@ SiteSnapshot CopySite(const Region& region, SiteId id) {
                     .abandoned = {record.abandoned_bytes, record.abandoned_count},
                     .at_peak = HeldAtPeak(region, record),
                     .created = record.created,
+                    .highest_count = record.highest_count,
                     .times = {record.calls, record.nanoseconds, record.slowest,
                               record.waiting_calls, record.waiting_nanoseconds},
                     .purpose = record.purpose,

@@ -51,6 +51,7 @@ struct SiteSnapshot {
   Holding abandoned;
   Holding at_peak;
   std::uint64_t created = 0;
+  std::uint64_t highest_count = 0;
   CallTimes times;
   std::optional<Growth> growth;  // Of bytes, or for objects of their number.
   // For hidden memory.
@@ -84,6 +85,7 @@ struct AllocatorSnapshot {
   Bytes largest_free = 0;
   Bytes rounding = 0;  // Of the trapped bytes, those at the end of blocks that were rounded up.
   bool estimated = false;
+  bool before_teardown = false;  // Gone now, with the last context.
   // The sites whose blocks share a granule with trapped memory, largest first.
   std::vector<SiteHolding> held_by;
 };

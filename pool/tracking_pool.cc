@@ -42,8 +42,9 @@ void TrackingPool::Forward(Block block, Upstream& upstream) {
   if (!made || made->address == Address{}) return;
   block.size = made->size;
   // A program that carries on after destroying a context meant that as its way to free.
-  if (std::atomic<bool>& restarted = restarted_[block.device];
-      restarted.load(std::memory_order_relaxed) && restarted.exchange(false)) {
+  if (std::atomic<bool>& abandoning = abandoning_[block.device];
+      IsOnGpu(block.kind) && abandoning.load(std::memory_order_relaxed) &&
+      abandoning.exchange(false)) {
     ledger_.ForgetAbandoned(block.device);
   }
   // The driver has just been given at least this much. If we did not see that, we are blind.
@@ -103,20 +104,24 @@ void TrackingPool::ContextDestroyed(int device, absl::FunctionRef<bool(Handle)> 
   const auto went_with_it = [&](const Block& block) {
     return block.device == device && block.context != Handle{} && is_that_context(block.context);
   };
-  for (const auto& [address, block] : blocks_.TakeIf(went_with_it)) {
+  abandoning_[device] = true;
+  std::vector<PlacedBlock> gone = blocks_.TakeIf(went_with_it);
+  for (const auto& [address, block] : gone) {
     ledger_.Abandon(block);
     Unplace(address, block);
   }
   objects_.AbandonIf(went_with_it);
   ledger_.account(device).SetBeforeTeardown(before);
-  if (!before) ledger_.ForgetAbandoned(device, Kind::kHidden);
+  if (!before) return ledger_.ForgetAbandoned(device, Kind::kHidden);
+  const std::lock_guard lock(teardown_mutex_);
+  blocks_before_teardown_[device] = MeasureDestroyedBlocks(device, std::move(gone));
 }
 
 void TrackingPool::ContextCreated(int device) {
   DeviceAccount& account = ledger_.account(device);
   account.SetBeforeTeardown(std::nullopt);
   ledger_.ForgetAbandoned(device, Kind::kHidden);
-  restarted_[device] = true;
+
   // No context comes free of charge.
   if (account.committed() == 0) StopTrustingKernel(device);
 }
@@ -141,16 +146,17 @@ void TrackingPool::ExplainBadFree(Address address, const std::optional<Block>& b
     event.device = ledger_.region().sites[Index(block_site)].device;
   };
   event.mistake = Mistake::kUnknownPointer;
-  if (block) {
-    blame(Mistake::kWrongFamily, block->site);
-  } else if (const std::optional<PastFree> past = frees_.Find(address)) {
+  if (const std::optional<Block> exact = block ? block : virtual_memory_.MappedAt(address)) {
+    return blame(Mistake::kWrongFamily, exact->site);
+  }
+  // Addresses are reused, so a live block comes before the history.
+  for (const auto& [start, live] : MaySearch() ? blocks_.List() : std::vector<PlacedBlock>()) {
+    const bool inside = Index(address) - Index(start) < live.size;
+    if (inside && live.kind != Kind::kArray) return blame(Mistake::kInterior, live.site);
+  }
+  if (const std::optional<PastFree> past = frees_.Find(address)) {
     blame(Mistake::kDoubleFree, past->allocated_at);
     event.earlier_free = past->freed_at;
-  } else if (MaySearch()) {
-    for (const auto& [start, live] : blocks_.List()) {
-      const bool inside = Index(address) - Index(start) < live.size;
-      if (inside && live.kind != Kind::kArray) blame(Mistake::kInterior, live.site);
-    }
   }
 }
 
@@ -176,7 +182,13 @@ bool TrackingPool::Record(Event event) {
 }
 
 Snapshot TrackingPool::TakeSnapshot() {
-  return ReadSnapshot(ledger_, MeasureAllocators(ledger_, blocks_.List()));
+  std::vector<AllocatorSnapshot> allocators = MeasureAllocators(ledger_, blocks_.List());
+  const std::lock_guard lock(teardown_mutex_);
+  for (const auto& [device, blocks] : blocks_before_teardown_) {
+    if (blocks.reserved != 0 && ledger_.account(device).Read().before_teardown)
+      allocators.push_back(blocks);
+  }
+  return ReadSnapshot(ledger_, std::move(allocators));
 }
 
 }  // namespace cumemshim

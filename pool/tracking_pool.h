@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -90,8 +91,10 @@ class TrackingPool {
   ObjectTable objects_{ledger_};
   GraphPlans graphs_;
   FreeHistory frees_;
-  // A context was created, and nothing has been allocated since.
-  std::array<std::atomic<bool>, kMaxDevices> restarted_{};
+  // A context was destroyed, and nothing has been allocated since.
+  std::array<std::atomic<bool>, kMaxDevices> abandoning_{};
+  std::mutex teardown_mutex_;
+  std::map<int, AllocatorSnapshot> blocks_before_teardown_;  // By device.
   std::atomic<int> searches_left_ = 100;
 };
 

@@ -41,6 +41,7 @@ void Ledger::ChangeSite(const Block& block, int sign) {
     site.epoch.store(epoch, kRelaxed);
   }
   const std::uint64_t count = site.count.fetch_add(sign, kRelaxed);
+  RaisePeak(site.highest_count, count + sign);
   if (IsObject(block.kind)) {
     growth_.Changed(block.site, Now(), count, count + sign);
   } else {

@@ -21,12 +21,23 @@ void VirtualMemory::Mapped(Address address, Bytes size, Handle handle) {
   Add(mappings_, Index(address), {known->second.physical, size});
 }
 
+const VirtualMemory::Reference* VirtualMemory::MappingAround(Address inside) const {
+  const auto after = mappings_.upper_bound(Index(inside));
+  if (after == mappings_.begin()) return nullptr;
+  const auto& [start, mapping] = *std::prev(after);
+  return Index(inside) - start < mapping.mapped_size ? &mapping : nullptr;
+}
+
 void VirtualMemory::Retained(Handle handle, Address inside) {
   const std::lock_guard lock(mutex_);
-  const auto after = mappings_.upper_bound(Index(inside));
-  if (after == mappings_.begin()) return;
-  const auto& [start, mapping] = *std::prev(after);
-  if (Index(inside) - start < mapping.mapped_size) Add(handles_, Index(handle), {mapping.physical});
+  if (const Reference* const mapping = MappingAround(inside))
+    Add(handles_, Index(handle), {mapping->physical});
+}
+
+std::optional<Block> VirtualMemory::MappedAt(Address inside) {
+  const std::lock_guard lock(mutex_);
+  const Reference* const mapping = MappingAround(inside);
+  return mapping != nullptr ? std::optional(mapping->physical->block) : std::nullopt;
 }
 
 void VirtualMemory::Release(Handle handle, absl::FunctionRef<bool()> upstream) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "pool/ledger/ledger.h"
@@ -19,6 +20,7 @@ class VirtualMemory {
   void Mapped(Address address, Bytes size, Handle handle);
   // `handle` is a new reference to whatever is mapped at `inside`.
   void Retained(Handle handle, Address inside);
+  std::optional<Block> MappedAt(Address inside);
 
   // These drop the references, call `upstream`, and put them back if it returns false.
   void Release(Handle handle, absl::FunctionRef<bool()> upstream);
@@ -36,6 +38,7 @@ class VirtualMemory {
   // Keyed by handle or by address.
   using References = std::multimap<std::uint64_t, Reference>;
 
+  const Reference* MappingAround(Address inside) const;
   void Add(References& table, std::uint64_t key, const Reference& reference);
   // Drops up to `most` references with keys in [begin, end).
   void Drop(References& table, std::uint64_t begin, std::uint64_t end, std::size_t most,

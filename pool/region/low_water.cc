@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pool/units.h"
+
 namespace cumemshim {
 namespace {
 
@@ -48,16 +50,33 @@ std::optional<Growth> LowWater::FindGrowth(std::uint64_t age) const {
     return *std::min_element(lows_.begin() + count * eighth / 8,
                              lows_.begin() + count * (eighth + 1) / 8);
   };
-  for (std::size_t eighth = 4; eighth < 8; ++eighth) {
-    if (low_in_eighth(eighth) <= low_in_eighth(eighth - 1)) return std::nullopt;
-  }
+  const auto rises_from = [&](std::size_t first_eighth) {
+    for (std::size_t eighth = first_eighth; eighth < 8; ++eighth) {
+      if (low_in_eighth(eighth) <= low_in_eighth(eighth - 1)) return false;
+    }
+    return true;
+  };
+  if (!rises_from(4)) return std::nullopt;
   if (lows_[top] <= low_in_eighth(7)) return std::nullopt;  // It has levelled off.
 
+  // A steady workload of random sizes drifts upward by chance now and then, but not without
+  // setbacks, and not from the very start to twice its level.
   const std::size_t half = count / 2;
+  std::uint64_t setbacks = 0;
+  for (std::size_t i = count * 3 / 8; i < top; ++i)
+    setbacks += SaturatingSub(lows_[i], lows_[i + 1]);
+  const bool is_smooth = setbacks <= (lows_[top] - low_in_eighth(3)) / 20;
+  if (!is_smooth && !(rises_from(1) && low_in_eighth(7) >= 2 * low_in_eighth(1)))
+    return std::nullopt;
+
   const std::size_t reached =
       std::find(lows_.begin() + half, lows_.end(), lows_[top]) - lows_.begin();
   const auto nanoseconds = static_cast<double>(std::max<std::size_t>(reached - half, 1) * width_);
-  return Growth{lows_[top], static_cast<double>(lows_[top] - lows_[half]) * 1e9 / nanoseconds};
+  const double slope = static_cast<double>(lows_[top] - lows_[half]) / nanoseconds;
+  // Single windows follow the program's own cycle; whole eighths do not.
+  const double slope_of_eighths =
+      static_cast<double>(low_in_eighth(7) - low_in_eighth(3)) * 2 / static_cast<double>(life);
+  return Growth{lows_[top], (is_smooth ? slope : slope_of_eighths) * 1e9};
 }
 
 }  // namespace cumemshim

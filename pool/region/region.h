@@ -96,6 +96,7 @@ struct SiteRecord {
 
   std::atomic<Bytes> bytes;
   std::atomic<std::uint64_t> count;
+  std::atomic<std::uint64_t> highest_count;
   // Blocks that were never freed but went with their context.
   std::atomic<Bytes> abandoned_bytes;
   std::atomic<std::uint64_t> abandoned_count;

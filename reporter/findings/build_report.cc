@@ -98,6 +98,7 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
   report.owners = TotalByOwner(report);
   report.stalls = FindStalls(sites, report.seconds);
   for (const AllocatorSnapshot& allocator : snapshot.allocators) {
+    if (allocator.before_teardown && !report.at_exit) continue;
     report.fragmentation.push_back(DescribeAllocator(allocator, sites));
   }
   for (const Event& event : snapshot.events.recent) {

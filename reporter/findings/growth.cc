@@ -18,7 +18,7 @@ void AddGrowth(const SiteSnapshot& site, GrowthFinding& finding) {
   std::uint64_t& measured = counted ? held.count : held.bytes;
   if (measured < site.growth->level) {
     measured = site.growth->level;
-    if (!counted) held.count = site.at_peak.count;
+    if (!counted) held.count = site.highest_count;
   }
   AddHolding(held, finding);
   finding.created += site.created;
@@ -37,7 +37,8 @@ std::vector<GrowthFinding> FindGrowth(const Snapshot& snapshot, const SiteIndex&
   for (GrowthFinding& site : growth) {
     const DeviceSnapshot& device = snapshot.devices.at(site.device);
     if (!TakesGpuMemory(site)) continue;
-    const Bytes room = SaturatingSub(device.limit, device.figures.peak.committed);
+    const Bytes room = SaturatingSub(
+        device.limit, device.figures.before_teardown.value_or(device.figures.now).Committed());
     site.seconds_left = std::round(static_cast<double>(room) / rates[site.device]);
   }
   return growth;

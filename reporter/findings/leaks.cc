@@ -17,13 +17,20 @@ bool IsOthersCode(const Finding& finding) {
   const std::string& call = finding.origin.call;
   const bool by_runtime = call.starts_with("cuda") && !call.starts_with("cudaLibraryLoad");
   return (kind == Kind::kModule || kind == Kind::kLibrary) &&
-         (by_runtime || IsNvidiaLibrary(finding.origin.owner));
+         (by_runtime || !finding.origin.owner.empty());
+}
+
+// A framework's objects are the user's, but for the events and streams of PyTorch's own allocator.
+bool IsCached(const Finding& finding) {
+  return IsCachingAllocator(finding.origin.owner) &&
+         (!IsObject(KindFor(finding.kind)) ||
+          finding.origin.stack[0].module.ends_with("libc10_cuda.so"));
 }
 
 // Empty for a leak.
 const char* ReasonToRetain(const Finding& finding) {
   if (IsObject(KindFor(finding.kind)) && finding.count < kFewestObjectLeaks) return "few_objects";
-  if (IsCachingAllocator(finding.origin.owner)) return "cache";
+  if (IsCached(finding)) return "cache";
   const bool is_one_time =
       IsNvidiaLibrary(finding.origin.owner) && finding.count < kFewestLibraryLeaks;
   return is_one_time || IsOthersCode(finding) ? "library_state" : "";

@@ -13,12 +13,11 @@ constexpr double kLeastChurnShare = 0.05;
 
 void AddTimes(const SiteSnapshot& site, StallFinding& stall) {
   stall.calls += site.times.calls;
-  stall.count += site.live.count;
+  stall.count += site.highest_count;
   stall.seconds += Seconds(site.times.total);
   stall.slowest_seconds = std::max(stall.slowest_seconds, Seconds(site.times.slowest));
   stall.waiting_calls += site.times.waiting_calls;
   stall.waiting_seconds += Seconds(site.times.waiting);
-  if (IsOnGpu(site.kind)) stall.count = std::max(stall.count, site.at_peak.count);
 }
 
 }  // namespace

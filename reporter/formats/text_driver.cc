@@ -19,7 +19,7 @@ std::string HiddenNote(const HiddenFinding& hidden, Detail detail) {
   const std::string bytes = FormatBytes(hidden.bytes);
   if (hidden.idle_contexts != 0) {
     return absl::StrCat(Count(hidden.idle_contexts, "context"), " on GPU ", hidden.device,
-                        " never launched a kernel or allocated",
+                        " never launched a kernel or allocated GPU memory",
                         hidden.bytes != 0 ? ", yet took " + bytes : "");
   }
   const bool full = detail == Detail::kFull;
@@ -34,11 +34,17 @@ std::string HiddenNote(const HiddenFinding& hidden, Detail detail) {
   return absl::StrCat("the driver took ", bytes, " for ", hidden.row, " at ", Place(hidden.origin));
 }
 
+// Far fewer contexts than make a leak of objects can fill a GPU.
+std::string ContextsNote(const Finding& objects, Detail /*detail*/) {
+  if (objects.kind != "context" || objects.count < 2) return "";
+  return absl::StrCat(Amount(objects), " from ", Place(objects.origin), " were not destroyed");
+}
+
 std::string StallNote(const StallFinding& stall, Detail detail) {
   const std::string calls = absl::StrCat(Count(stall.calls, stall.origin.call + " call"), " took ",
                                          Duration(stall.seconds));
   if (stall.waiting_seconds >= kNotableWait) {
-    return absl::StrCat(calls, "; ", stall.waiting_calls, " waited for the GPU, for ",
+    return absl::StrCat(calls, "; ", stall.waiting_calls, " probably waited for the GPU, for ",
                         Duration(stall.waiting_seconds), ": a free synchronises the device");
   }
   if (stall.churn) return calls + " for blocks that were soon freed: reuse them";
@@ -69,6 +75,7 @@ void AddEach(const std::vector<Finding>& findings, const char* label,
 
 void AddDriverNotes(const Report& report, Detail detail, Lines& lines) {
   AddEach(report.hidden, "note  ", HiddenNote, detail, lines);
+  AddEach(report.objects, "note  ", ContextsNote, detail, lines);
   AddEach(report.stalls, "stall ", StallNote, detail, lines);
 }
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "reporter/findings/origin.h"
 #include "reporter/findings/words.h"
 #include "reporter/formats/phrases.h"
 #include "reporter/formats/text.h"
@@ -22,7 +23,8 @@ std::string Remedy(const Finding& leak) {
     return absl::StrCat(leak.created, " opened, ", SaturatingSub(leak.created, leak.count),
                         " closed; their owner cannot get the memory back");
   }
-  if (!leak.origin.owner.empty()) return "destroy the " + leak.origin.owner + " handle or plan";
+  if (IsNvidiaLibrary(leak.origin.owner))
+    return "destroy the " + leak.origin.owner + " handle or plan";
   if (IsObject(kind)) {
     return absl::StrCat(leak.created, " created, ", SaturatingSub(leak.created, leak.count),
                         " destroyed");

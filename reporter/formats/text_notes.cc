@@ -93,7 +93,8 @@ void AddAudit(const AuditReport& audit, Lines& lines) {
   if (!audit.problem.empty()) return;  // That was said at the start.
   lines.push_back(absl::StrCat("audit CUPTI confirms ", Count(audit.agreed, "allocation"), "; ",
                                audit.missed, " missed by the ledger, ", audit.unconfirmed,
-                               " unseen by CUPTI; it took ", FormatBytes(audit.memory), " of RAM"));
+                               " unseen by CUPTI; starting it took ", FormatBytes(audit.memory),
+                               " of RAM"));
 }
 
 void AddMissingLines(const Report& report, Lines& lines) {

@@ -34,6 +34,10 @@ class Contexts {
 
   bool AnyIdle() const { return idle_count_.load(std::memory_order_relaxed) != 0; }
   void DidWork(Handle handle, int device);
+  void NoteLaunch() {
+    if (!AnyLaunched()) launched_ = true;
+  }
+  bool AnyLaunched() const { return launched_.load(std::memory_order_relaxed); }
 
  private:
   Context Start(int device, SiteId site);
@@ -44,6 +48,7 @@ class Contexts {
   mutable std::mutex mutex_;
   std::uint64_t last_serial_ = 0;
   std::atomic<int> idle_count_ = 0;
+  std::atomic<bool> launched_ = false;
   std::array<std::optional<Context>, kMaxDevices> primary_;
   std::map<Handle, Context> created_;
 };

@@ -45,12 +45,14 @@ void* FindQuietly(void* handle, const char* name) {
   return found;
 }
 
-bool IsOurs(const void* address) {
-  Dl_info theirs{};
-  Dl_info ours{};
-  return dladdr(address, &theirs) != 0 && dladdr(&driver, &ours) != 0 &&
-         theirs.dli_fbase == ours.dli_fbase;
+bool InSameModule(const void* one, const void* other) {
+  Dl_info first{};
+  Dl_info second{};
+  return dladdr(one, &first) != 0 && dladdr(other, &second) != 0 &&
+         first.dli_fbase == second.dli_fbase;
 }
+
+bool IsOurs(const void* address) { return InSameModule(address, &driver); }
 
 void* OpenDriver(Load load) {
   if (driver == nullptr && (load == Load::kIfNeeded || DriverMayBeLoaded())) {

@@ -10,6 +10,7 @@ DlsymFunction RealDlsym();
 void* Find(void* handle, const char* name);
 // The same, but a failure leaves nothing behind for the host's next dlerror.
 void* FindQuietly(void* handle, const char* name);
+bool InSameModule(const void* one, const void* other);
 bool IsOurs(const void* address);
 
 enum class Load { kNever, kIfNeeded };

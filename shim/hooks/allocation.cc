@@ -42,11 +42,13 @@ void AllocateThroughPool(Interception& interception, int device, Block block, Re
   block.site = interception.Site(block.kind, device);
   interception.requested = block.size;
   interception.marker.device = device;
+  // A worker that only pins host memory has made a whole context for nothing.
+  if (!IsPinned(block.kind)) interception.NoteWork();
   if (IsOnGpu(block.kind)) {
     interception.marker.purpose = PurposeOf(block.kind);
     interception.marker.pool = block.pool;
     interception.marker.may_refuse = true;
-    interception.NoteWork();
+
     const bool is_large = block.size >= kLargeRequest && block.kind != Kind::kAsync;
     if (is_large || !shim.ledger().account(device).KnowsCapacity()) shim.UpdateCapacity(device);
   }

@@ -10,7 +10,7 @@ namespace {
 bool WaitedForGpu(const Interception& interception, const Block& block) {
   constexpr std::uint64_t kLongestWithoutWaiting = 1'000'000;
   constexpr std::uint64_t kUnmappingPerMiB = 250'000;
-  if (block.kind == Kind::kAsync) return false;
+  if (block.kind == Kind::kAsync || !interception.shim().contexts().AnyLaunched()) return false;
   const std::uint64_t unmapping = IsOnGpu(block.kind) ? 0 : block.size / kMiB * kUnmappingPerMiB;
   return interception.nanoseconds() >
          interception.marker.kernel_nanoseconds + unmapping + kLongestWithoutWaiting;
@@ -22,7 +22,8 @@ void FreeThroughPool(Interception& interception, Address address, bool may_wait)
   const SiteId site = interception.Site(Kind::kFree, 0);
   const std::optional<Block> block = shim.pool().Free(
       address, site, [&] { return interception.ForwardTimed() || ForwardFree(interception); });
-  if (interception.result() == CUDA_ERROR_INVALID_VALUE) {
+  if (interception.result() == CUDA_ERROR_INVALID_VALUE ||
+      interception.result() == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
     Event event{.type = EventType::kBadFree};
     shim.pool().ExplainBadFree(address, block, event);
     interception.Alert(event);

@@ -113,6 +113,7 @@ CUresult DoWork(const Call& call, CUfunction kernel) {
   return Intercept(call, Purpose::kCode, [&](Interception& interception) {
     interception.kernel = kernel;
     interception.NoteWork();
+    interception.shim().contexts().NoteLaunch();
   });
 }
 

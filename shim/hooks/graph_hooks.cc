@@ -80,6 +80,7 @@ CUresult GraphExecDestroy(const Call& call, CUgraphExec executable) {
 CUresult GraphLaunch(const Call& call, CUgraphExec executable) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     interception.NoteWork();
+    interception.shim().contexts().NoteLaunch();
     if (interception.Forward()) interception.shim().pool().GraphLaunched(HandleOf(executable));
   });
 }

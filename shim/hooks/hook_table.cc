@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
@@ -75,6 +76,12 @@ void* Substitute(void* function) {
       return Wrapper(static_cast<HookId>(i));
   }
   return function;
+}
+
+bool IsInLaterInterposer(const void* code) {
+  Resolve(Load::kNever);
+  return std::any_of(next_functions.begin(), next_functions.end(),
+                     [&](const void* next) { return next != nullptr && InSameModule(next, code); });
 }
 
 }  // namespace cumemshim

@@ -44,4 +44,8 @@ class Onward {
 // Our wrapper if `function` is one that we stand in front of, else `function`.
 void* Substitute(void* function);
 
+// Whether this code belongs to an interposer that we forward to. Given our wrappers, it would be
+// called back into while it holds its locks.
+bool IsInLaterInterposer(const void* code);
+
 }  // namespace cumemshim

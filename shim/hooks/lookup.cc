@@ -48,7 +48,7 @@ void* LookUpHooked(void* handle, const char* name) {
 }  // namespace
 
 extern "C" DlsymFunction cumemshim_route_dlsym(void* handle, const char* name, void* caller) {
-  if (!FindHook(name)) return RealDlsym();
+  if (!FindHook(name) || IsInLaterInterposer(caller)) return RealDlsym();
   // A library that asks for the next definition is an interposer, and would loop if given ours.
   if (handle == RTLD_NEXT) {
     const char* const module = ModuleNameAt(caller);

@@ -74,6 +74,7 @@ CUresult IpcOpen(const Call& call, CUdeviceptr* out) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     if (!interception.Forward()) return;
     Shim& shim = interception.shim();
+    interception.NoteWork();
     shim.pool().objects().Opened(
         Address{*out}, DescribeObject(interception, Kind::kImported, shim.driver().SizeAt(*out)));
   });

@@ -125,6 +125,13 @@ TEST(Hidden, TheKernelIsNamedEvenAfterTheContextHasGone) {
           "kernel big_frame made the driver reserve .* of local memory \\(4.00 KiB a thread"));
 }
 
+TEST(Hidden, ADestroyedScratchContextIsNoLeakButForgottenOnesAreNamed) {
+  const Outcome run = RunScenario("ScratchContexts");
+  EXPECT_EQ(run.Report()["leaks"], Json::array());
+  EXPECT_THAT(run.err,
+              testing::ContainsRegex("3 contexts from ScratchContexts .* were not destroyed"));
+}
+
 TEST(Hidden, AContextThatDidNoWorkIsFlagged) {
   const Outcome run = RunExactly("IdleContext");
   const Json idle = WithField(run.Report()["hidden"], "idle_contexts", 1);

@@ -40,6 +40,7 @@ TEST(Leaks, SurviveTheContextsRelease) {
   ASSERT_EQ(report["leaks"].size(), 1);
   EXPECT_EQ(report["leaks"][0]["bytes"], 3 * kMiB);
   EXPECT_EQ(report["devices"][0]["now"]["in_use"], 3 * kMiB);
+  EXPECT_EQ(report["fragmentation"].at(0)["trapped"], kMiB);
 }
 
 TEST(Leaks, AreNotExcusedByAContextThatAllocatesNothing) {

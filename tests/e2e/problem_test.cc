@@ -40,7 +40,7 @@ TEST(Problem, AFreeWaitsForTheGpu) {
   const Json stall = AtLine(run.Report()["stalls"], run.Fact("site"));
   EXPECT_EQ(stall["waiting_calls"], 3);
   EXPECT_GT(stall["waiting_seconds"], 0.05);
-  EXPECT_THAT(run.err, HasSubstr("3 waited for the GPU"));
+  EXPECT_THAT(run.err, HasSubstr("3 probably waited for the GPU"));
 }
 
 TEST(Problem, AllocatingInALoopIsChurn) {

@@ -172,3 +172,16 @@ SCENARIO(IdleContext) {
   CHECK_AT("site", cuCtxCreate_v2(&idle, 0, 0));
   Checkpoint("both");
 }
+
+SCENARIO(ScratchContexts) {
+  CUcontext primary = StartCuda();
+  CUcontext context = nullptr;
+  CUdeviceptr block = 0;
+  CHECK(cuCtxCreate_v2(&context, 0, 0));
+  CHECK(cuMemAlloc(&block, kMiB));
+  CHECK(cuCtxDestroy(context));
+  for (int i = 0; i < 3; ++i) CHECK(cuCtxCreate_v2(&context, 0, 0));
+  CHECK(cuCtxSetCurrent(primary));
+  CHECK(cuMemAlloc(&block, kMiB));
+  CHECK(cuMemFree(block));
+}

@@ -28,7 +28,8 @@ CUresult FreeHost(void* pointer, Family family) {
   SIM_ENTER();
   const auto found = driver.allocations.find(reinterpret_cast<U64>(pointer));
   if (found == driver.allocations.end() || found->second.family != family) {
-    return CUDA_ERROR_INVALID_VALUE;
+    return family == Family::kRegistered ? CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED
+                                         : CUDA_ERROR_INVALID_VALUE;
   }
   driver.allocations.erase(found);
   return CUDA_SUCCESS;

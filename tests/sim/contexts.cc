@@ -5,7 +5,7 @@ namespace sim {
 namespace {
 
 // Not a vector: static destructors still call us after the thread's own have run.
-thread_local std::array<CUcontext, 16> context_stack;
+thread_local std::array<CUcontext, 256> context_stack;
 thread_local std::size_t context_depth = 0;
 
 CUresult Start(CUcontext context) {

@@ -41,6 +41,7 @@ TEST_F(GrowthOverTime, ShowsThroughNoiseALateStartAndTidyingUp) {
   EXPECT_TRUE(Run(100 * kSecond, [&](int step) { return step / 20 + (random() % 2 ? 300 : 0); }));
   EXPECT_TRUE(Run(100 * kSecond, [](int step) { return std::max(50, step - 250); }));
   EXPECT_TRUE(Run(100 * kSecond, [](int step) { return step < 900 ? step : 0; }));
+  EXPECT_TRUE(Run(100 * kSecond, [](int step) { return step / 10 + step % 50 * 10; }));
 }
 
 TEST_F(GrowthOverTime, IsNotWarmUpAPlateauOrACycle) {
@@ -55,6 +56,24 @@ TEST_F(GrowthOverTime, IsNotWarmUpAPlateauOrACycle) {
     EXPECT_FALSE(Run(seconds * kSecond, [](int step) { return step < 990 ? 5 : step; }));
     now = 0;
   }
+}
+
+TEST_F(GrowthOverTime, IsNotTheDriftOfASteadyWorkload) {
+  int false_alarms = 0;
+  for (unsigned seed = 0; seed < 1000; ++seed, now = 0) {
+    std::mt19937 random(seed);
+    std::vector<int> sizes(300, 5);
+    int level = 1500;
+    false_alarms += Run(2 * kSecond, [&](int /*step*/) {
+                      for (unsigned i = 0; i <= seed % 4; ++i) {
+                        int& size = sizes[random() % sizes.size()];
+                        level -= std::exchange(size, 1 + random() % 9);
+                        level += size;
+                      }
+                      return level;
+                    }).has_value();
+  }
+  EXPECT_EQ(false_alarms, 0);
 }
 
 TEST_F(GrowthOverTime, IsNotABriefBurst) {

@@ -14,7 +14,7 @@ namespace {
 
 using testing::HasSubstr;
 
-enum Module : std::size_t { kApp, kCublas, kTorch };
+enum Module : std::size_t { kApp, kCublas, kTorch, kCupy };
 
 SiteSnapshot SiteIn(Module module, std::uint64_t offset, Holding live) {
   return {.id = static_cast<SiteId>(offset),
@@ -25,10 +25,12 @@ SiteSnapshot SiteIn(Module module, std::uint64_t offset, Holding live) {
 }
 
 Report ReportOf(std::vector<SiteSnapshot> sites, Gates gates = {}, bool at_exit = true) {
-  const Snapshot snapshot{
-      .devices = {{}},
-      .modules = {{"/none/app"}, {"/none/libcublas.so.13"}, {"/none/libc10_cuda.so"}},
-      .sites = std::move(sites)};
+  const Snapshot snapshot{.devices = {{}},
+                          .modules = {{"/none/app"},
+                                      {"/none/libcublas.so.13"},
+                                      {"/none/libc10_cuda.so"},
+                                      {"/none/site-packages/cupy/stream.so"}},
+                          .sites = std::move(sites)};
   return BuildReport({.at_exit = at_exit}, snapshot, gates,
                      [](auto&, auto) { return SourceLines{}; });
 }
@@ -61,6 +63,29 @@ TEST(Findings, ObjectsLeakFrom256AtOneSite) {
   EXPECT_TRUE(leaks(kCublas, Kind::kEvent, 256));
   EXPECT_FALSE(leaks(kCublas, Kind::kLibrary, 256));
   EXPECT_FALSE(leaks(kTorch, Kind::kEvent, 256));
+  EXPECT_TRUE(leaks(kCupy, Kind::kEvent, 256));
+}
+
+TEST(Findings, ChurnIsManyCallsForFewBlocks) {
+  SiteSnapshot site = SiteIn(kApp, 1, {});
+  site.times = {.calls = 3000, .total = 1'000'000'000};
+  site.highest_count = 1;
+  EXPECT_TRUE(ReportOf({site}).stalls.at(0).churn);
+  site.highest_count = 3000;
+  EXPECT_FALSE(ReportOf({site}).stalls.at(0).churn);
+}
+
+TEST(Findings, TimeLeftCountsFromNowAtTheRateOfAllSites) {
+  SiteSnapshot site = SiteIn(kApp, 1, {10, 1});
+  site.growth = {10, 4};
+  SiteSnapshot other = site;
+  other.id = SiteId{2};
+  other.stack[0].offset = 2;
+  const Snapshot snapshot{
+      .devices = {{.figures = {.now = {.in_use = 20}, .peak = {.committed = 99}}, .limit = 100}},
+      .modules = {{"/none/app"}},
+      .sites = {site, other}};
+  EXPECT_EQ(BuildReport({}, snapshot, {}, nullptr).growth.at(0).seconds_left, (100 - 20) / (4 + 4));
 }
 
 TEST(Findings, TheVerdictFollowsTheGates) {
@@ -135,7 +160,7 @@ TEST(Json, BadFilesGetAMessageThatNamesTheCause) {
   EXPECT_THAT(Problem(edited("\"verdict\"", "\"x\"")), HasSubstr("verdict is missing"));
 }
 
-// The file was written by version 0.1.0 and is never regenerated.
+// The file joins parts of several reports from version 0.1.0, and is never regenerated.
 TEST(Json, SchemaOneStillOpensWhole) {
   std::string stored;
   ASSERT_TRUE(ReadFile(SOURCE_DIR "/tests/data/schema1.json", kMiB, stored));

@@ -99,6 +99,25 @@ TEST_F(Pool, AFailedUnmapPutsVirtualMemoryBack) {
   EXPECT_EQ(Figures().now.in_use, 0);
 }
 
+TEST_F(Pool, ABadFreeIsExplainedByWhatIsLiveBeforeWhatWas) {
+  AddDevice();
+  Commit(Purpose::kBlocks, 2 * kDriverBlock);
+  const auto mistake_at = [&](std::uint64_t address) {
+    Event event;
+    pool().ExplainBadFree(Address{address}, std::nullopt, event);
+    return event.mistake;
+  };
+  Allocate(0x1200, {.size = 100});
+  Free(0x1200);
+  EXPECT_EQ(mistake_at(0x1200), Mistake::kDoubleFree);
+  Allocate(0x1000, {.size = 0x400});
+  EXPECT_EQ(mistake_at(0x1200), Mistake::kInterior);
+  EXPECT_EQ(mistake_at(0x1400), Mistake::kUnknownPointer);
+  Allocate(7, {.size = kDriverBlock, .kind = Kind::kVirtual});
+  pool().virtual_memory().Mapped(Address{kGiB}, kDriverBlock, Handle{7});
+  EXPECT_EQ(mistake_at(kGiB), Mistake::kWrongFamily);
+}
+
 TEST_F(Pool, ThreadsAgreeOnSitesAndBytesAreCountedWhenTheTableIsFull) {
   AddDevice();
   std::vector<std::vector<SiteId>> seen(4);
