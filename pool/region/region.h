@@ -78,7 +78,7 @@ struct SiteRecord {
   std::uint32_t first_frame;
   std::uint16_t depth;
   Kind kind;
-  std::int8_t device;
+  std::int16_t device;
   TextId call;
   // For hidden memory: its row, and for local memory the kernel and its stack size.
   Purpose purpose;

@@ -26,7 +26,7 @@ SiteId SiteTable::InternSite(const SiteKey& key) {
   site.first_frame = region_.frame_count;
   site.depth = static_cast<std::uint16_t>(key.stack.size());
   site.kind = key.kind;
-  site.device = static_cast<std::int8_t>(key.device);
+  site.device = static_cast<std::int16_t>(key.device);
   site.call = call;
   site.purpose = key.purpose;
   site.kernel = kernel;
