@@ -8,10 +8,10 @@ void VirtualMemory::Created(Handle handle, const Block& block) {
   Add(handles_, Index(handle), {std::make_shared<Physical>(Physical{block})});
 }
 
-void VirtualMemory::Mapped(Address address, Bytes size, Handle handle) {
+bool VirtualMemory::Mapped(Address address, Bytes size, Handle handle) {
   const std::lock_guard lock(mutex_);
   const auto known = handles_.find(Index(handle));
-  if (known == handles_.end()) return;
+  if (known == handles_.end()) return false;
   // The size of imported memory shows only when it is mapped.
   if (Block& block = known->second.physical->block; block.size < size) {
     ledger_.Credit(block);
@@ -19,6 +19,7 @@ void VirtualMemory::Mapped(Address address, Bytes size, Handle handle) {
     ledger_.Charge(block);
   }
   Add(mappings_, Index(address), {known->second.physical, size});
+  return true;
 }
 
 const VirtualMemory::Reference* VirtualMemory::MappingAround(Address inside) const {

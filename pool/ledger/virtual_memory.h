@@ -17,7 +17,8 @@ class VirtualMemory {
   explicit VirtualMemory(Ledger& ledger) : ledger_(ledger) {}
 
   void Created(Handle handle, const Block& block);
-  void Mapped(Address address, Bytes size, Handle handle);
+  // Returns whether the handle is known.
+  bool Mapped(Address address, Bytes size, Handle handle);
   // `handle` is a new reference to whatever is mapped at `inside`.
   void Retained(Handle handle, Address inside);
   std::optional<Block> MappedAt(Address inside);

@@ -21,8 +21,10 @@ std::size_t UserFrameOrEnd(const Origin& origin) {
 // What the user's code called: a library's function, or else CUDA itself.
 std::string Callee(const Origin& origin) {
   const std::size_t user = UserFrameOrEnd(origin);
-  if (user != 0 && user != origin.stack.size() && !origin.stack[user - 1].function.empty()) {
-    return ShortName(origin.stack[user - 1].function);
+  if (user != 0 && user != origin.stack.size()) {
+    // Reserved names are the compiler's and the standard library's plumbing.
+    std::string name = ShortName(origin.stack[user - 1].function);
+    if (!name.empty() && !name.starts_with("__")) return name;
   }
   return origin.owner.empty() ? origin.call : absl::StrCat(origin.call, " in ", origin.owner);
 }

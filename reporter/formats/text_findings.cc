@@ -1,6 +1,7 @@
 // Leaks and growth, each with the user's own frame and what to do.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -78,9 +79,10 @@ void AddLeak(const Report& report, const Finding& leak, Detail detail, Lines& li
     if (growth.id == leak.id) lines.push_back(kIndent + Rate(report, growth));
   }
   if (report.at_exit && leak.reason == "static_initialisation") {
-    lines.push_back(absl::StrCat(kIndent,
-                                 "made by a global's constructor: a free in its destructor "
-                                 "comes after the CUDA runtime has shut down, and is lost"));
+    lines.push_back(
+        absl::StrCat(kIndent,
+                     "made during static initialisation: if a global's destructor frees it, "
+                     "that free may have come after the CUDA runtime shut down"));
   }
 }
 
@@ -88,7 +90,13 @@ void AddLeak(const Report& report, const Finding& leak, Detail detail, Lines& li
 std::vector<const Finding*> AddLeaks(const Report& report, Detail detail, Lines& lines) {
   std::vector<const Finding*> leaks;
   leaks.reserve(report.leaks.size());
-  for (const Finding& leak : report.leaks) leaks.push_back(&leak);
+  std::set<std::string> library_calls;
+  for (const Finding& leak : report.leaks) {
+    // One forgotten handle is several sites inside its library; the largest stands for them.
+    const bool is_repeat = detail == Detail::kBrief && IsNvidiaLibrary(leak.origin.owner) &&
+                           !library_calls.insert(CallChain(leak.origin)).second;
+    if (!is_repeat) leaks.push_back(&leak);
+  }
   if (detail == Detail::kBrief && leaks.size() > kBriefLeaks) {
     std::stable_sort(leaks.begin() + kBriefLeaksByBytes, leaks.end(),
                      [](const Finding* a, const Finding* b) { return a->count > b->count; });
@@ -100,7 +108,7 @@ std::vector<const Finding*> AddLeaks(const Report& report, Detail detail, Lines&
     rest -= leak->bytes;
   }
   if (leaks.size() < report.leaks.size()) {
-    lines.push_back(absl::StrCat("      and ", FormatBytes(rest), " from ",
+    lines.push_back(absl::StrCat("      and ", rest != 0 ? FormatBytes(rest) + " from " : "",
                                  Count(report.leaks.size() - leaks.size(), "more site"),
                                  "; CUMEMSHIM_REPORT=report.txt lists them all"));
   }

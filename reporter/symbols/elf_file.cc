@@ -107,7 +107,10 @@ std::vector<std::string> ElfFile::FunctionsAt(std::span<const std::uint64_t> add
       for (auto at = std::lower_bound(addresses.begin(), addresses.end(), symbol.st_value);
            at != addresses.end() && *at - symbol.st_value < symbol.st_size; ++at) {
         std::string& name = names[at - addresses.begin()];
-        if (name.empty()) name = StringAt(strings, symbol.st_name);
+        // Of several names for one function, the public one is the plainest.
+        const std::string_view candidate = StringAt(strings, symbol.st_name);
+        if (!candidate.empty() && (name.empty() || candidate.size() < name.size()))
+          name = candidate;
       }
     }
   }

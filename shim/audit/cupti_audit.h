@@ -26,6 +26,8 @@ class CuptiAudit {
   void Recorded(Kind kind, Address address, Bytes size) {
     if (running_.load(std::memory_order_relaxed)) RecordedWhileRunning(kind, address, size);
   }
+  // CUPTI takes each mapping of virtual memory for an allocation.
+  void Mapped(Address address, Bytes size) { Recorded(Kind::kDevice, address, size); }
   // Nothing if it was never asked for.
   std::optional<AuditReport> Read(bool flush);
 

@@ -39,7 +39,10 @@ CUresult VirtualRetain(const Call& call, CUmemGenericAllocationHandle* out, void
 CUresult VirtualMap(const Call& call, CUdeviceptr at, size_t size,
                     CUmemGenericAllocationHandle handle) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
-    if (interception.Forward()) MemoryOf(interception).Mapped(Address{at}, size, Handle{handle});
+    if (interception.Forward() &&
+        MemoryOf(interception).Mapped(Address{at}, size, Handle{handle})) {
+      interception.shim().audit().Mapped(Address{at}, size);
+    }
   });
 }
 

@@ -50,7 +50,7 @@ TEST(Leaks, AreNotExcusedByAContextThatAllocatesNothing) {
 TEST(Leaks, FromStaticInitialisationSaySo) {
   const Outcome run = RunScenario("Nothing", {{"LEAK_BEFORE_MAIN", "1"}});
   EXPECT_EQ(run.Report()["leaks"].at(0)["reason"], "static_initialisation");
-  EXPECT_THAT(run.err, HasSubstr("made by a global's constructor"));
+  EXPECT_THAT(run.err, HasSubstr("made during static initialisation"));
 }
 
 TEST(Leaks, CorrectProgramsHaveNone) {

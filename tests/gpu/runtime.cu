@@ -169,16 +169,15 @@ void BadFrees() {
   CHECK(cudaFreeHost(pinned));
 }
 
-// Its destructor's free comes too late to reach the driver.
-struct Global {
-  Global() {
-    if (std::getenv("GLOBAL_BUFFER") != nullptr) CHECK(cudaMalloc(&buffer, kMiB));
-  }
-  ~Global() {
+// It was built before the runtime started, so its free comes after the runtime has shut down.
+struct Owner {
+  ~Owner() {
     if (buffer != nullptr) harness::Fact("free_result", cudaFree(buffer));
   }
   void* buffer = nullptr;
-} global;
+} owner;
+const bool filled =
+    std::getenv("GLOBAL_BUFFER") != nullptr && cudaMalloc(&owner.buffer, kMiB) == cudaSuccess;
 
 int main(int /*argc*/, char** argv) {
   const std::map<std::string, void (*)()> programs = {{"WarmPool", WarmPool},
