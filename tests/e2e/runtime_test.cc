@@ -86,6 +86,28 @@ TEST(Runtime, AFreeOfTheWrongFamilyAndOneThatCameTooLateAreExplained) {
   EXPECT_EQ(run.Report()["leaks"].at(0)["reason"], "static_initialisation");
 }
 
+TEST(Runtime, MemorySharedByDescriptorCountsInItsOwnerOnly) {
+  GPU_ONLY();
+  const Outcome run =
+      RunShimmed({Program("sharing"), "export"}, {{"CUMEMSHIM_FAIL_ON", "leak,bad_free"}});
+  EXPECT_EQ(run.status, 0) << run.err;
+  run.ExpectCommittedEqualsNvml();
+  EXPECT_EQ(run.Now("exported")["in_use"], 12 * kMiB);
+  EXPECT_EQ(run.Now("imported")["reserved"], 0);
+  EXPECT_EQ(run.Report("imported")["imported"]["now"], 12 * kMiB);
+  EXPECT_EQ(run.Report("unmapped")["imported"]["now"], 0);
+}
+
+TEST(Runtime, TexturesAndGenericGraphNodesLeak) {
+  GPU_ONLY();
+  const Outcome run = RunShimmed({Program("sharing"), "objects"});
+  const Json leaks = run.Report()["leaks"];
+  EXPECT_EQ(leaks.size(), 2) << run.err;
+  EXPECT_EQ(AtLine(leaks, run.Fact("texture"))["count"], 300);
+  EXPECT_EQ(WithField(leaks, "kind", "graph_memory")["bytes"], 3 * kMiB);
+  EXPECT_EQ(WithField(run.Report()["objects"], "kind", "surface")["created"], 300);
+}
+
 Environment Audited() {
   return {{"CUMEMSHIM_FAIL_ON", "leak,growth,bad_free"},
           {"CUMEMSHIM_CUPTI", "on"},
