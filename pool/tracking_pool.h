@@ -49,6 +49,7 @@ class TrackingPool {
   // Any free may meet any block. `upstream` returns whether the memory is gone. Returns the block
   // that was recorded at the address, freed or not.
   std::optional<Block> Free(Address address, SiteId site, absl::FunctionRef<bool()> upstream);
+  std::optional<Block> Find(Address address) { return blocks_.Find(address); }
   // Records a block that no allocation call made.
   void Adopt(Address address, const Block& block);
   void GraphLaunched(Handle executable);

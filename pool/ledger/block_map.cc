@@ -20,6 +20,13 @@ std::optional<Block> BlockMap::Take(Address address) {
   return block;
 }
 
+std::optional<Block> BlockMap::Find(Address address) {
+  Shard& shard = ShardOf(address);
+  const std::lock_guard lock(shard.mutex);
+  const auto entry = shard.blocks.find(address);
+  return entry == shard.blocks.end() ? std::nullopt : std::optional(entry->second);
+}
+
 std::vector<PlacedBlock> BlockMap::TakeIf(absl::FunctionRef<bool(const Block&)> matches) {
   std::vector<PlacedBlock> taken;
   for (Shard& shard : shards_) {

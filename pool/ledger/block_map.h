@@ -28,6 +28,7 @@ class BlockMap {
   // Returns the block that was recorded at this address before, whose free we must have missed.
   std::optional<Block> Insert(Address address, const Block& block);
   std::optional<Block> Take(Address address);
+  std::optional<Block> Find(Address address);
 
   // These walk every block, one shard at a time.
   std::vector<PlacedBlock> TakeIf(absl::FunctionRef<bool(const Block&)> matches);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "pool/kinds.h"
 #include "reporter/report.h"
 #include "shim/audit/cupti_abi.h"
@@ -22,12 +23,15 @@ class CuptiAudit {
   void Start();
   // Collects CUPTI's last records, while the driver is still there.
   void Stop();
+  bool running() const { return running_.load(std::memory_order_relaxed); }
 
   void Recorded(Kind kind, Address address, Bytes size) {
     if (running_.load(std::memory_order_relaxed)) RecordedWhileRunning(kind, address, size);
   }
   // CUPTI takes each mapping of virtual memory for an allocation.
   void Mapped(Address address, Bytes size) { Recorded(Kind::kDevice, address, size); }
+  // Makes a call with CUPTI looking away. What other threads allocate meanwhile is unconfirmed.
+  bool Unwatched(absl::FunctionRef<bool()> call);
   // Nothing if it was never asked for.
   std::optional<AuditReport> Read(bool flush);
 
@@ -39,6 +43,8 @@ class CuptiAudit {
 
   cupti::Functions cupti_{};
   std::atomic<bool> running_ = false;
+  std::mutex pause_mutex_;
+  int pauses_ = 0;
   std::mutex mutex_;
   std::optional<AuditReport> report_;
   // By address and size: above zero if the ledger has seen more than CUPTI.

@@ -16,12 +16,21 @@ bool WaitedForGpu(const Interception& interception, const Block& block) {
          interception.marker.kernel_nanoseconds + unmapping + kLongestWithoutWaiting;
 }
 
-void FreeThroughPool(Interception& interception, Address address, bool may_wait) {
+// CUPTI 13.0 crashes in an asynchronous free of a block that came from no pool.
+bool WouldCrashCupti(Shim& shim, Address address) {
+  if (!shim.audit().running()) return false;
+  const std::optional<Block> block = shim.pool().Find(address);
+  return !block || (block->kind != Kind::kAsync && block->kind != Kind::kGraphMemory);
+}
+
+void FreeThroughPool(Interception& interception, Address address, bool is_async) {
   if (address == Address{}) return;
   Shim& shim = interception.shim();
   const SiteId site = interception.Site(Kind::kFree, 0);
+  const bool hide = is_async && WouldCrashCupti(shim, address);
+  const auto forward = [&] { return interception.ForwardTimed() || ForwardFree(interception); };
   const std::optional<Block> block = shim.pool().Free(
-      address, site, [&] { return interception.ForwardTimed() || ForwardFree(interception); });
+      address, site, [&] { return hide ? shim.audit().Unwatched(forward) : forward(); });
   if (interception.result() == CUDA_ERROR_INVALID_VALUE ||
       interception.result() == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
     Event event{.type = EventType::kBadFree};
@@ -29,7 +38,7 @@ void FreeThroughPool(Interception& interception, Address address, bool may_wait)
     interception.Alert(event);
   } else if (block && interception.result() == CUDA_SUCCESS) {
     shim.ledger().CountCall(site, interception.nanoseconds(),
-                            may_wait && WaitedForGpu(interception, *block));
+                            !is_async && WaitedForGpu(interception, *block));
     shim.fallback().Refresh(block->device);
   }
 }
@@ -61,7 +70,7 @@ CUresult RegisterHost(const Call& call, void* pointer, size_t size) {
 
 CUresult Free(const Call& call, Address address) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
-    FreeThroughPool(interception, address, /*may_wait=*/true);
+    FreeThroughPool(interception, address, /*is_async=*/false);
   });
 }
 
@@ -70,7 +79,7 @@ CUresult FreeAsync(const Call& call, CUdeviceptr pointer, CUstream stream) {
     Shim& shim = interception.shim();
     // In a capture the call only adds a node to a graph, and only a graph's memory is accepted.
     if (shim.pool().graphs().InUse() && shim.driver().IsCapturing(stream)) return;
-    FreeThroughPool(interception, Address{pointer}, /*may_wait=*/false);
+    FreeThroughPool(interception, Address{pointer}, /*is_async=*/true);
   });
 }
 

@@ -18,6 +18,12 @@ TEST(Audit, ConfirmsTheLedgerAndCatchesACallThatWentAroundIt) {
   EXPECT_EQ(run.Report()["verdict"], "warn");
 }
 
+TEST(Audit, SurvivesTheFreeThatCrashesCupti) {
+  const Outcome run = RunScenario("FreePlainBlocksInAStream", {{"CUMEMSHIM_CUPTI", "on"}});
+  ASSERT_EQ(run.status, 0) << run.err;
+  EXPECT_EQ(run.Report()["audit"]["agreed"], 3);
+}
+
 TEST(Audit, AgreesOnEveryFamily) {
   GPU_ONLY();
   const Outcome run = RunExactly(

@@ -120,6 +120,15 @@ SCENARIO(AllocateBehindTheShim) {
   CHECK(reinterpret_cast<decltype(&cuMemAlloc)>(allocate)(&block, 5 * kMiB));
 }
 
+SCENARIO(FreePlainBlocksInAStream) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  for (int i = 0; i < 3; ++i) {
+    CHECK(cuMemAlloc(&block, kMiB));
+    CHECK(cuMemFreeAsync(block, nullptr));
+  }
+}
+
 SCENARIO(SubscribeToCuptiFirst) {
   void* const cupti = dlopen("libcupti.so.13", RTLD_LAZY);
   void* subscriber = nullptr;

@@ -56,8 +56,13 @@ CUresult cuMemAllocAsync(CUdeviceptr* out, size_t size, CUstream stream) {
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   SIM_ENTER();
-  return sim::IsCapturing(stream) ? sim::CaptureFree(stream, address)
-                                  : sim::FreeAllocation(address);
+  if (sim::IsCapturing(stream)) return sim::CaptureFree(stream, address);
+  // As CUPTI 13.0 does.
+  const auto block = driver.allocations.find(address);
+  if (driver.observer != nullptr && block != driver.allocations.end() &&
+      block->second.family == sim::Allocation::Family::kPlain)
+    std::abort();
+  return sim::FreeAllocation(address);
 }
 
 SIM_EXPORT CUresult cuMemAllocAsync_ptsz(CUdeviceptr* out, size_t size, CUstream stream) {
