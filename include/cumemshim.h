@@ -23,6 +23,17 @@ struct cumemshim_usage {
   uint64_t budget; /* 0 when there is none. */
 };
 
+/* Why the pressure callback is called. New fields are only ever added at the end. */
+struct cumemshim_pressure {
+  int device;  /* The CUDA ordinal, or -1 for pinned host memory. */
+  int refused; /* 0 if the allocation succeeded, but crossed the warning line. */
+  uint64_t requested;
+  uint64_t shortfall; /* What would have to be freed; 0 if not refused, or not known. */
+};
+
+/* Returns non-zero if it freed something; a refused allocation is then tried again. */
+typedef int (*cumemshim_pressure_callback)(const struct cumemshim_pressure* pressure, void* data);
+
 #ifndef CUMEMSHIM_BUILDING_LIBRARY
 
 static inline int cumemshim_find_(const char* name, void* function) {
@@ -45,6 +56,16 @@ static inline int cumemshim_write_report(const char* path) {
 static inline int cumemshim_get_usage(int device, struct cumemshim_usage* usage, size_t size) {
   int (*function)(int, struct cumemshim_usage*, size_t);
   return cumemshim_find_("cumemshim_get_usage", &function) ? function(device, usage, size) : -1;
+}
+
+/* Lets the program drop its caches when memory runs low or out. The callback runs on the thread
+ * that is allocating, inside its call but outside the driver, and may free memory. It replaces any
+ * earlier one; null removes it. Returns 0, or -1 with errno set. */
+static inline int cumemshim_set_pressure_callback(cumemshim_pressure_callback callback,
+                                                  void* data) {
+  int (*function)(cumemshim_pressure_callback, void*);
+  return cumemshim_find_("cumemshim_set_pressure_callback", &function) ? function(callback, data)
+                                                                       : -1;
 }
 
 #endif /* CUMEMSHIM_BUILDING_LIBRARY */

@@ -103,7 +103,22 @@ enum class Cause : std::uint8_t {
   kPinnedHost,
   kFragmentation,
   kAddressSpace,
-  kLocalMemory
+  kLocalMemory,
+  kOtherProcess,
+  kInjected,
+};
+
+// What a request ran into, or is about to.
+enum class Limiter : std::uint8_t { kUnknown, kDevice, kBudget, kHostBudget };
+
+// What the memory was wanted for. kDriver is the needs that are never refused.
+enum class Need : std::uint8_t {
+  kAllocation,
+  kContext,
+  kGraph,
+  kLocalMemory,
+  kDeviceHeap,
+  kDriver
 };
 
 // What was wrong with a free.

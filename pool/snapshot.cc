@@ -1,6 +1,8 @@
 #include "pool/snapshot.h"
 
+#include <set>
 #include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
 
 namespace cumemshim {
 namespace {
@@ -66,13 +68,38 @@ DeviceSnapshot CopyDevice(const Ledger& ledger, int device) {
                    .budget = record.budget},
           .source = record.source,
           .figures = ledger.account(device).Read(),
-          .limit = ledger.account(device).limit()};
+          .limit = record.limit};
+}
+
+std::set<SiteId> SitesOf(const Event& event) {
+  std::set<SiteId> sites = {event.site, event.block_site, event.earlier_free};
+  for (const Holder& holder : event.scene.holders) sites.insert(holder.site);
+  return sites;
+}
+
+// Adds the GPUs, and the sites that grow or that `wanted` accepts.
+void CopyLedger(Ledger& ledger, absl::FunctionRef<bool(SiteId)> wanted, Snapshot& snapshot) {
+  const Region& region = ledger.region();
+  for (int device = 0; device < ledger.device_count(); ++device) {
+    snapshot.devices.push_back(CopyDevice(ledger, device));
+  }
+  for (std::uint32_t i = 0, count = region.site_count; i < count; ++i) {
+    const SiteRecord& site = region.sites[i];
+    const auto id = static_cast<SiteId>(i);
+    const std::optional<Growth> growth = ledger.growth().Read(
+        id, snapshot.nanoseconds, IsObject(site.kind) ? site.count : site.bytes);
+    if (growth || wanted(id)) {
+      snapshot.sites.push_back(CopySite(region, id));
+      snapshot.sites.back().growth = growth;
+    }
+  }
+  snapshot.modules = CopyModules(region);
 }
 
 absl::flat_hash_set<SiteId> SitesReferredTo(const Snapshot& snapshot) {
   absl::flat_hash_set<SiteId> sites;
   for (const Event& event : snapshot.events.recent) {
-    sites.insert({event.site, event.block_site, event.earlier_free});
+    for (const SiteId site : SitesOf(event)) sites.insert(site);
   }
   for (const AllocatorSnapshot& allocator : snapshot.allocators) {
     sites.insert({allocator.pool.created_at, allocator.pool.threshold_set_at});
@@ -83,35 +110,34 @@ absl::flat_hash_set<SiteId> SitesReferredTo(const Snapshot& snapshot) {
 
 }  // namespace
 
-Snapshot ReadSnapshot(Ledger& ledger, std::vector<AllocatorSnapshot> allocators) {
+Snapshot ReadSnapshot(Ledger& ledger, std::uint64_t now,
+                      std::vector<AllocatorSnapshot> allocators) {
   const Region& region = ledger.region();
-  Snapshot snapshot{.nanoseconds = ledger.Now(),
+  Snapshot snapshot{.nanoseconds = now,
+                    .host_budget = region.host_budget,
                     .allocators = std::move(allocators),
                     .events = ledger.events().Read()};
   for (std::size_t side = 0; side < kSideCount; ++side) {
     snapshot.sides[side] = {region.sides[side].now, region.sides[side].peak};
   }
-  for (int device = 0; device < ledger.device_count(); ++device) {
-    snapshot.devices.push_back(CopyDevice(ledger, device));
-  }
   const absl::flat_hash_set<SiteId> referred_to = SitesReferredTo(snapshot);
-  for (std::uint32_t i = 0, count = region.site_count; i < count; ++i) {
-    const SiteRecord& site = region.sites[i];
-    const auto id = static_cast<SiteId>(i);
-    const std::optional<Growth> growth = ledger.growth().Read(
-        id, snapshot.nanoseconds, IsObject(site.kind) ? site.count : site.bytes);
-    if (growth || IsNotable(region, site) || referred_to.contains(id)) {
-      snapshot.sites.push_back(CopySite(region, id));
-      snapshot.sites.back().growth = growth;
-    }
-  }
-  snapshot.modules = CopyModules(region);
+  const auto wanted = [&](SiteId id) {
+    return IsNotable(region, region.sites[Index(id)]) || referred_to.contains(id);
+  };
+  CopyLedger(ledger, wanted, snapshot);
+  return snapshot;
+}
+
+Snapshot ReadGrowingSites(Ledger& ledger) {
+  Snapshot snapshot{.nanoseconds = ledger.Now()};
+  CopyLedger(
+      ledger, [](SiteId /*id*/) { return false; }, snapshot);
   return snapshot;
 }
 
 Snapshot ReadSitesOf(const Region& region, const Event& event) {
   Snapshot snapshot;
-  for (const SiteId site : {event.site, event.block_site, event.earlier_free}) {
+  for (const SiteId site : SitesOf(event)) {
     snapshot.sites.push_back(CopySite(region, site));
   }
   snapshot.modules = CopyModules(region);

@@ -65,7 +65,7 @@ struct DeviceSnapshot {
   DeviceInfo info;
   CommittedSource source = CommittedSource::kKernel;
   DeviceFigures figures;
-  Bytes limit = 0;  // The budget, or else what the device can give.
+  Bytes limit = 0;  // What the budget and the device leave to this process.
 };
 
 struct SiteHolding {
@@ -94,6 +94,7 @@ struct Snapshot {
   std::uint64_t nanoseconds = 0;  // Since the pool was made.
   std::vector<DeviceSnapshot> devices;
   std::array<Level, kSideCount> sides;
+  Bytes host_budget = kUnlimited;
   std::vector<ModuleInfo> modules;
   // Sorted by id. Sites that a report would have nothing to say about are left out.
   std::vector<SiteSnapshot> sites;
@@ -102,7 +103,9 @@ struct Snapshot {
 };
 
 // Reads all but the allocators, which need the live blocks; their sites are included.
-Snapshot ReadSnapshot(Ledger& ledger, std::vector<AllocatorSnapshot> allocators);
+Snapshot ReadSnapshot(Ledger& ledger, std::uint64_t now, std::vector<AllocatorSnapshot> allocators);
+// The GPUs and the sites that are growing, and nothing else.
+Snapshot ReadGrowingSites(Ledger& ledger);
 
 // A snapshot of nothing but the sites of one event, to name them while the program runs.
 Snapshot ReadSitesOf(const Region& region, const Event& event);

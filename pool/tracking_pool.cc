@@ -2,15 +2,16 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "pool/fragmentation.h"
+#include "pool/survey.h"
 
 namespace cumemshim {
 
 TrackingPool::TrackingPool(Region& region, Clock clock) : ledger_(region, clock) {}
 
-void TrackingPool::AddDevice(const DeviceInfo& info, Limit warn) {
+void TrackingPool::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   const int device = ledger_.device_count();
   estimators_[device] = std::make_unique<Estimator>(ledger_, device);
-  ledger_.AddDevice(info, warn);
+  ledger_.AddDevice(info, warn, peers);
 }
 
 bool TrackingPool::IsEstimated(const Block& block) const {
@@ -22,6 +23,8 @@ void TrackingPool::Allocate(Block block, Upstream& upstream) {
     JudgeAndForward(block, estimators_[block.device]->GrowthFor(block), upstream);
   } else if (block.kind == Kind::kManaged && ledger_.account(block.device).HasBudget()) {
     JudgeAndForward(block, block.size, upstream);
+  } else if (IsPinned(block.kind) && ledger_.host_account() != nullptr) {
+    JudgeAndPin(block, *ledger_.host_account(), upstream);
   } else {
     Forward(block, upstream);
   }
@@ -30,10 +33,15 @@ void TrackingPool::Allocate(Block block, Upstream& upstream) {
 void TrackingPool::JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream) {
   DeviceAccount& account = ledger_.account(block.device);
   const Admission admission = account.Admit(growth, /*may_refuse=*/true);
-  const absl::Cleanup settle = [&] {
-    if (!admission.refused) account.Settle(growth, PurposeOf(block.kind), 0);
-  };
+  const absl::Cleanup settle = [&] { account.EndHold(admission.held); };
   upstream.Judged(block.device, growth, admission);
+  if (!admission.refused) Forward(block, upstream);
+}
+
+void TrackingPool::JudgeAndPin(const Block& block, HostAccount& account, Upstream& upstream) {
+  const Admission admission = account.Admit(block.size);
+  const absl::Cleanup settle = [&] { account.EndHold(admission.held); };
+  upstream.Judged(block.device, block.size, admission);
   if (!admission.refused) Forward(block, upstream);
 }
 
@@ -176,6 +184,19 @@ void TrackingPool::ExplainOutOfMemory(Event& event) {
   if (event.cause == Cause::kDeviceFull) event.cause = Cause::kFragmentation;
 }
 
+void TrackingPool::Survey(Event& event) {
+  SurveySites(ledger_.region(), event);
+  event.has_scene = true;
+  if (IsAboutHost(event)) return;
+  Scene& scene = event.scene;
+  scene.figures = ledger_.account(event.device).Read().now;
+  if (scene.figures.pool_idle == 0 || !MaySearch()) return;
+  for (const AllocatorSnapshot& allocator : MeasureAllocators(ledger_, blocks_.List())) {
+    if (allocator.device == event.device && allocator.purpose != Purpose::kBlocks)
+      scene.releasable += allocator.releasable;
+  }
+}
+
 bool TrackingPool::Record(Event event) {
   event.nanoseconds = ledger_.Now();
   return ledger_.events().Add(event);
@@ -188,7 +209,7 @@ Snapshot TrackingPool::TakeSnapshot() {
     if (blocks.reserved != 0 && ledger_.account(device).Read().before_teardown)
       allocators.push_back(blocks);
   }
-  return ReadSnapshot(ledger_, std::move(allocators));
+  return ReadSnapshot(ledger_, ledger_.Now(), std::move(allocators));
 }
 
 }  // namespace cumemshim

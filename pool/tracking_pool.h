@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
+#include "pool/budget/graph_room.h"
 #include "pool/ledger/block_map.h"
 #include "pool/ledger/estimator.h"
 #include "pool/ledger/free_history.h"
@@ -43,7 +44,7 @@ class TrackingPool {
  public:
   TrackingPool(Region& region, Clock clock);
 
-  void AddDevice(const DeviceInfo& info, Limit warn);
+  void AddDevice(const DeviceInfo& info, Limit warn, Peers* peers = nullptr);
 
   void Allocate(Block block, Upstream& upstream);
   // Any free may meet any block. `upstream` returns whether the memory is gone. Returns the block
@@ -57,6 +58,8 @@ class TrackingPool {
   // These fill in why the driver said no. `block` is what Free returned.
   void ExplainBadFree(Address address, const std::optional<Block>& block, Event& event);
   void ExplainOutOfMemory(Event& event);
+  // Fills in who holds the memory in this process.
+  void Survey(Event& event);
 
   // `before` is the figures from before the driver began, if this was the GPU's last context.
   void ContextDestroyed(int device, absl::FunctionRef<bool(Handle)> is_that_context,
@@ -74,10 +77,12 @@ class TrackingPool {
   VirtualMemory& virtual_memory() { return virtual_memory_; }
   ObjectTable& objects() { return objects_; }
   GraphPlans& graphs() { return graphs_; }
+  GraphRoom& graph_room(int device) { return graph_rooms_[device]; }
 
  private:
   // For memory that the kernel boundary will not see.
   void JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream);
+  void JudgeAndPin(const Block& block, HostAccount& account, Upstream& upstream);
   void Forward(Block block, Upstream& upstream);
   void Insert(Address address, const Block& block);
   void Unplace(Address address, const Block& block);
@@ -91,6 +96,7 @@ class TrackingPool {
   BlockMap blocks_;
   ObjectTable objects_{ledger_};
   GraphPlans graphs_;
+  std::array<GraphRoom, kMaxDevices> graph_rooms_;
   FreeHistory frees_;
   // A context was destroyed, and nothing has been allocated since.
   std::array<std::atomic<bool>, kMaxDevices> abandoning_{};

@@ -4,6 +4,7 @@ add_library(cumemshim_reporter STATIC
   findings/holders.cc
   findings/leaks.cc
   findings/origin.cc
+  findings/scene.cc
   findings/site_index.cc
   findings/stalls.cc
   findings/verdict.cc
@@ -16,8 +17,11 @@ add_library(cumemshim_reporter STATIC
   formats/text_events.cc
   formats/text_findings.cc
   formats/text_notes.cc
+  formats/text_scene.cc
   formats/text_table.cc
   report_file.cc
+  state/state_folder.cc
+  state/state_reader.cc
   symbols/elf_file.cc
   symbols/names.cc
   symbols/source_lines.cc

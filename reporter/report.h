@@ -120,6 +120,35 @@ struct AllocatorReport {
   std::optional<Origin> threshold_set_at;
 };
 
+struct OtherProcess {
+  std::int64_t pid = 0;
+  std::string name;
+  Bytes bytes = 0;
+  bool idle = false;  // Its context has never done any work.
+};
+
+struct OtherProcesses {
+  Bytes bytes = 0;
+  std::uint64_t count = 0;  // Of those that could be named.
+  Bytes idle_bytes = 0;
+  std::uint64_t idle_count = 0;
+  std::vector<OtherProcess> largest;
+};
+
+// Something that the user can do, and the most that it would give back.
+struct RemedyReport {
+  std::string action;
+  Bytes bytes = 0;
+};
+
+// Who held the memory at the moment of an event.
+struct SceneReport {
+  Breakdown breakdown;
+  std::vector<Finding> holders;
+  OtherProcesses others;
+  std::vector<RemedyReport> remedies;
+};
+
 struct EventReport {
   std::string type;
   std::string cause;
@@ -134,6 +163,13 @@ struct EventReport {
   std::string mistake;
   std::optional<Origin> block;  // That was badly freed, or that traps memory.
   std::optional<Origin> earlier_free;
+  std::string need;
+  std::string limited_by;
+  Bytes by_group = 0;  // Of `committed`.
+  Bytes shortfall = 0;
+  bool recovered = false;
+  std::optional<SceneReport> scene;
+  bool scene_logged = false;  // In this process; not stored.
 };
 
 struct EventCounts {
@@ -145,14 +181,17 @@ struct EventCounts {
 struct HostReport {
   Level pinned;
   Level managed;
+  std::optional<Bytes> budget;
 };
 
 struct Report {
   std::int64_t pid = 0;
   std::string command;
+  std::string group;
   double seconds = 0;
-  bool complete = true;
-  // Otherwise the program is still running, and `leaks` is only what is live.
+  bool complete = true;  // Otherwise it was read from a state file.
+  bool died = false;     // The process has ended without a report of its own.
+  // Otherwise the program had not finished, and `leaks` is only what was live.
   bool at_exit = true;
   std::string verdict;
   std::vector<std::string> failed_gates;

@@ -20,6 +20,7 @@ add_library(cumemshim SHARED
   hooks/dlsym_entry.S
   hooks/exports.cc
   hooks/follow_up.cc
+  hooks/graph_budget.cc
   hooks/graph_hooks.cc
   hooks/hook_table.cc
   hooks/intercept.cc
@@ -27,10 +28,16 @@ add_library(cumemshim SHARED
   hooks/lookup.cc
   hooks/object_hooks.cc
   hooks/pool_hooks.cc
+  hooks/pytorch_notice.cc
+  hooks/query_hooks.cc
   hooks/unwrapped.cc
   hooks/virtual_hooks.cc
   kernel/call_marker.cc
   kernel/kernel_monitor.cc
+  pressure/alerts.cc
+  pressure/callback.cc
+  pressure/neighbours.cc
+  pressure/recovery.cc
   process/c_api.cc
   process/fork_gate.cc
   process/guard.cc
@@ -45,7 +52,11 @@ add_library(cumemshim SHARED
   process/shim.cc
   stacks/line_helper.cc
   stacks/module_map.cc
-  stacks/stack_capture.cc)
+  stacks/stack_capture.cc
+  state/group_file.cc
+  state/held_lock.cc
+  state/old_files.cc
+  state/state_file.cc)
 target_link_libraries(cumemshim PRIVATE cumemshim_decoders cumemshim_reporter mimalloc
                       spdlog_headers ${CMAKE_DL_LIBS})
 # libgcc stays shared: with a private unwinder, a host's exception or thread cancellation that

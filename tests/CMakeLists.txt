@@ -16,14 +16,19 @@ add_executable(e2e_tests
   e2e/budget_test.cc
   e2e/command_test.cc
   e2e/family_test.cc
+  e2e/group_test.cc
   e2e/harness.cc
   e2e/host_test.cc
   e2e/interception_test.cc
   e2e/kernel_test.cc
   e2e/leak_test.cc
   e2e/ledger_test.cc
+  e2e/pressure_test.cc
   e2e/problem_test.cc
-  e2e/runtime_test.cc)
+  e2e/route_test.cc
+  e2e/runtime_budget_test.cc
+  e2e/runtime_test.cc
+  e2e/state_test.cc)
 target_link_libraries(e2e_tests PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
 add_test(NAME e2e COMMAND e2e_tests)
 

@@ -3,16 +3,11 @@
 #include <algorithm>
 
 namespace cumemshim {
-namespace {
 
-// Memory must fall this far below the warning line before crossing it warns again, so that a
-// program hovering at the line is told once.
-constexpr Limit kRearmShare{.share = 0.9};
-
-}  // namespace
-
-DeviceAccount::DeviceAccount(DeviceRecord& record, Limit warn)
-    : record_(record), warn_(warn), capacity_(record.total) {}
+DeviceAccount::DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers)
+    : record_(record),
+      allowance_(Limiter::kBudget, {record.budget, warn, peers}),
+      capacity_(record.total) {}
 
 void DeviceAccount::AddInUse(Purpose purpose, Bytes bytes) {
   record_.in_use[Index(purpose)].fetch_add(bytes, std::memory_order_relaxed);
@@ -29,41 +24,51 @@ void DeviceAccount::AddInUse(Purpose purpose, Bytes bytes) {
 void DeviceAccount::RemoveInUse(Purpose purpose, Bytes bytes) {
   record_.in_use[Index(purpose)].fetch_sub(bytes, std::memory_order_relaxed);
   record_.total_in_use.fetch_sub(bytes, std::memory_order_relaxed);
+  if (TrustsKernel()) return;
+  const std::lock_guard lock(mutex_);
+  CommittedChanged();
+}
+
+void DeviceAccount::AddManaged(Bytes bytes) {
+  const std::lock_guard lock(mutex_);
+  managed_ += bytes;
+  CommittedChanged();
+}
+
+void DeviceAccount::RemoveManaged(Bytes bytes) {
+  const std::lock_guard lock(mutex_);
+  managed_ -= bytes;
+  CommittedChanged();
 }
 
 Admission DeviceAccount::Admit(Bytes bytes, bool may_refuse) {
   const std::lock_guard lock(mutex_);
-  const Bytes committed = Now().Committed() + (HasBudget() ? managed_.load() : 0);
-  const Bytes wanted = SaturatingAdd(committed + pending_, bytes);
-  const bool refused = may_refuse && wanted > record_.budget;
-  // A request larger than the device will fail; holding it would only starve other threads.
-  if (!refused && bytes <= record_.total) pending_ += bytes;
-  return {.refused = refused,
-          .warn = ShouldWarn(wanted),
-          .committed = committed,
-          .limit = limit(),
-          .cause = budget() <= capacity() ? Cause::kBudget : Cause::kDeviceFull};
+  const Admission admission = allowance_.Admit(bytes, may_refuse, ReadDevice());
+  if (admission.gauge.limiter == Limiter::kBudget) by_group_ = admission.gauge.by_group;
+  RecordLimit();
+  return admission;
 }
 
-bool DeviceAccount::ShouldWarn(Bytes wanted) {
-  const Bytes line = warn_.Of(limit());
-  if (wanted < kRearmShare.Of(line)) warned_ = false;
-  if (warned_ || line == kUnlimited || wanted < line) return false;
-  warned_ = true;
-  return true;
-}
-
-void DeviceAccount::Settle(Bytes admitted, Purpose purpose, Bytes granted) {
+void DeviceAccount::Settle(Bytes held, Purpose purpose, Bytes granted) {
   const std::lock_guard lock(mutex_);
-  if (admitted <= record_.total) pending_ -= admitted;
   if (TrustsKernel()) record_.committed[Index(purpose)] += granted;
-  CommittedChanged();
+  CommittedChanged(held);
 }
 
-void DeviceAccount::Release(Purpose purpose, Bytes bytes) {
+void DeviceAccount::Release(Purpose purpose, Bytes bytes, bool hold) {
   const std::lock_guard lock(mutex_);
   if (TrustsKernel()) record_.committed[Index(purpose)] -= bytes;
+  if (hold) allowance_.Hold(bytes);
   CommittedChanged();
+}
+
+Gauge DeviceAccount::ReadBudget() const {
+  const std::lock_guard lock(mutex_);
+  return allowance_.Read();
+}
+
+void DeviceAccount::RecordLimit() {
+  record_.limit = std::min<Bytes>(SaturatingSub(record_.budget, by_group_), capacity_);
 }
 
 void DeviceAccount::StopTrustingKernel() {
@@ -89,8 +94,10 @@ void DeviceAccount::SetMeasuredTotal(std::optional<Bytes> total) {
 }
 
 void DeviceAccount::SetFree(Bytes free) {
+  const std::lock_guard lock(mutex_);
   capacity_ = std::min(record_.total, committed_ + free);
-  knows_capacity_ = true;
+
+  RecordLimit();
 }
 
 void DeviceAccount::SetBeforeTeardown(std::optional<Breakdown> figures) {
@@ -115,9 +122,10 @@ Breakdown DeviceAccount::Now() const {
   return BreakDown(in_use, record_.committed);
 }
 
-void DeviceAccount::CommittedChanged() {
+void DeviceAccount::CommittedChanged(Bytes settled) {
   const Breakdown now = Now();
   committed_ = now.Committed();
+  allowance_.Settle(settled, committed_ + managed_);
   RecordPeak(now);
 }
 

@@ -5,20 +5,11 @@
 #include <mutex>
 #include <optional>
 
+#include "pool/budget/allowance.h"
 #include "pool/limit.h"
 #include "pool/region/region.h"
 
 namespace cumemshim {
-
-// The answer to a request for more committed memory.
-struct Admission {
-  bool refused = false;
-  // The request crosses the warning line, and the user has not just been told.
-  bool warn = false;
-  Bytes committed = 0;  // Before the request.
-  Bytes limit = 0;      // The budget, or what the device can give if that is less.
-  Cause cause = Cause::kUnknown;
-};
 
 struct DeviceFigures {
   Breakdown now;
@@ -32,20 +23,20 @@ struct DeviceFigures {
 // committed changes only when the kernel is involved, and does.
 class DeviceAccount {
  public:
-  DeviceAccount(DeviceRecord& record, Limit warn);
+  DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers);
 
   void AddInUse(Purpose purpose, Bytes bytes);
   void RemoveInUse(Purpose purpose, Bytes bytes);
   // Managed memory moves to the GPU unseen, so a budget is charged for all of it.
-  void AddManaged(Bytes bytes) { managed_ += bytes; }
-  void RemoveManaged(Bytes bytes) { managed_ -= bytes; }
+  void AddManaged(Bytes bytes);
+  void RemoveManaged(Bytes bytes);
 
-  // Unless refused, holds `bytes` against the budget until Settle, so that racing threads cannot
-  // share the last of it.
   Admission Admit(Bytes bytes, bool may_refuse);
-  // Ends the hold on `admitted`, of which `granted` became committed memory.
-  void Settle(Bytes admitted, Purpose purpose, Bytes granted);
-  void Release(Purpose purpose, Bytes bytes);
+  // Ends a hold, of which `granted` became committed memory.
+  void Settle(Bytes held, Purpose purpose, Bytes granted);
+  void EndHold(Bytes held) { Settle(held, Purpose::kUnattributed, 0); }
+  // With `hold`, the bytes stay out of others' reach until they are settled.
+  void Release(Purpose purpose, Bytes bytes, bool hold = false);
 
   // Gives up on the kernel's figures for good. From here on only the two calls below count.
   void StopTrustingKernel();
@@ -60,28 +51,28 @@ class DeviceAccount {
   bool TrustsKernel() const { return record_.source == CommittedSource::kKernel; }
   bool HasBudget() const { return record_.budget != kUnlimited; }
   Bytes budget() const { return record_.budget; }
-  // What the device can give this process; its size, until SetFree says otherwise.
-  Bytes capacity() const { return capacity_; }
-  bool KnowsCapacity() const { return knows_capacity_.load(std::memory_order_relaxed); }
-  Bytes limit() const { return std::min(budget(), capacity()); }
-  // What counts against the budget.
-  Bytes charged() const { return committed_ + (HasBudget() ? managed_.load() : 0); }
+  Bytes total() const { return record_.total; }
+
+  // Its limit is what the device can give this process: its size, until SetFree says otherwise.
+  Gauge ReadDevice() const { return {Limiter::kDevice, committed_, capacity_}; }
+  Gauge ReadBudget() const;
+  Bytes managed() const { return managed_; }
   Bytes committed() const { return committed_; }
   DeviceFigures Read() const;
 
  private:
   Breakdown Now() const;
-  void CommittedChanged();
+  void CommittedChanged(Bytes settled = 0);
   void RecordPeak(const Breakdown& now);
-  bool ShouldWarn(Bytes wanted);
+  void RecordLimit();
 
   DeviceRecord& record_;
-  const Limit warn_;
+
   mutable std::mutex mutex_;
-  Bytes pending_ = 0;
-  bool warned_ = false;
+  Allowance allowance_;
+  Bytes by_group_ = 0;  // As last seen.
   std::atomic<Bytes> capacity_;
-  std::atomic<bool> knows_capacity_ = false;
+
   std::atomic<Bytes> managed_ = 0;
   std::atomic<Bytes> committed_ = 0;
   // While committed is at its peak, the in use that at_peak shows; otherwise unlimited.

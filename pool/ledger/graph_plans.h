@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include <map>
 #include "absl/container/flat_hash_map.h"
 #include "pool/ledger/block_map.h"
 
@@ -12,14 +13,23 @@ namespace cumemshim {
 
 // The addresses in a graph's allocation and free nodes.
 struct MemoryNodes {
-  std::vector<Address> allocations;
+  struct Allocation {
+    Address address{};
+    Bytes size = 0;
+    int device = 0;
+  };
+  std::vector<Allocation> allocations;
   std::vector<Address> frees;
 };
+
+// By GPU: the graph memory that a launch needs, for all its allocations.
+std::map<int, Bytes> Footprint(const MemoryNodes& nodes);
 
 // What a launch does to the ledger. An allocation that the same graph frees is in neither list.
 struct GraphPlan {
   std::vector<PlacedBlock> allocates;
   std::vector<Address> frees;
+  std::map<int, Bytes> footprint;
 };
 
 // A graph's allocation has its address and call site from the time that it is captured or added,
@@ -33,7 +43,7 @@ class GraphPlans {
   void GraphDestroyed(const MemoryNodes& nodes);
   void Instantiated(Handle executable, const MemoryNodes& nodes);
   void ExecutableDestroyed(Handle executable);
-  // Null if a launch changes nothing.
+  // Null if the graph has no memory nodes.
   std::shared_ptr<const GraphPlan> PlanOf(Handle executable) const;
 
  private:

@@ -4,6 +4,8 @@ namespace cumemshim {
 namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
+// Writing the time at every change would have all threads fight over one cache line.
+constexpr std::uint64_t kLastChangeStep = 1'000'000;
 
 Block AsBlock(const Commitment& hidden) {
   return {.size = hidden.size, .site = hidden.site, .kind = Kind::kHidden};
@@ -18,9 +20,24 @@ Ledger::Ledger(Region& region, Clock clock)
       sites_(region),
       pools_(region),
       events_(region),
-      growth_(region) {}
+      growth_(region) {
+  if (device_count() == 0) region.process.started_at = start_;
+  for (int device = 0; device < device_count(); ++device) {
+    accounts_[device] = std::make_unique<DeviceAccount>(region.devices[device], Limit{}, nullptr);
+  }
+}
 
-void Ledger::AddDevice(const DeviceInfo& info, Limit warn) {
+void Ledger::SetHostBudget(const Terms& terms) {
+  region_.host_budget = terms.budget;
+  host_account_ = std::make_unique<HostAccount>(terms);
+}
+
+void Ledger::SetPytorchAllocated(int device, Bytes bytes) {
+  region_.devices[device].pytorch_allocated.store(bytes, kRelaxed);
+  region_.devices[device].has_pytorch.store(true, kRelaxed);
+}
+
+void Ledger::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   const std::uint32_t device = region_.device_count;
   DeviceRecord& record = region_.devices[device];
   record.uuid = sites_.InternText(info.uuid);
@@ -28,7 +45,8 @@ void Ledger::AddDevice(const DeviceInfo& info, Limit warn) {
   record.integrated = info.integrated;
   record.total = info.total;
   record.budget = info.budget;
-  accounts_[device] = std::make_unique<DeviceAccount>(record, warn);
+  record.limit = std::min(info.total, info.budget);
+  accounts_[device] = std::make_unique<DeviceAccount>(record, warn, peers);
   region_.device_count = device + 1;
 }
 
@@ -40,13 +58,16 @@ void Ledger::ChangeSite(const Block& block, int sign) {
     site.count_at_peak.store(site.count.load(kRelaxed), kRelaxed);
     site.epoch.store(epoch, kRelaxed);
   }
+  const std::uint64_t now = Now();
+  if (now > region_.process.last_change.load(kRelaxed) + kLastChangeStep)
+    region_.process.last_change.store(now, kRelaxed);
   const std::uint64_t count = site.count.fetch_add(sign, kRelaxed);
   RaisePeak(site.highest_count, count + sign);
   if (IsObject(block.kind)) {
-    growth_.Changed(block.site, Now(), count, count + sign);
+    growth_.Changed(block.site, now, count, count + sign);
   } else {
     const Bytes bytes = site.bytes.fetch_add(sign * block.size, kRelaxed);
-    growth_.Changed(block.site, Now(), bytes, bytes + sign * block.size);
+    growth_.Changed(block.site, now, bytes, bytes + sign * block.size);
   }
 }
 
@@ -54,6 +75,7 @@ void Ledger::Charge(const Block& block) {
   // The site comes first: a peak that this block sets must find it there.
   ChangeSite(block, 1);
   if (block.kind == Kind::kManaged) account(block.device).AddManaged(block.size);
+  if (IsPinned(block.kind) && host_account_) host_account_->Add(block.size);
   if (IsOnGpu(block.kind)) {
     account(block.device).AddInUse(PurposeOf(block.kind), block.size);
   } else if (const std::optional<Side> side = SideOf(block.kind)) {
@@ -65,6 +87,7 @@ void Ledger::Charge(const Block& block) {
 void Ledger::Credit(const Block& block) {
   ChangeSite(block, -1);
   if (block.kind == Kind::kManaged) account(block.device).RemoveManaged(block.size);
+  if (IsPinned(block.kind) && host_account_) host_account_->Remove(block.size);
   if (IsOnGpu(block.kind)) {
     account(block.device).RemoveInUse(PurposeOf(block.kind), block.size);
   } else if (const std::optional<Side> side = SideOf(block.kind)) {
@@ -97,11 +120,11 @@ void Ledger::CountCall(SiteId site, std::uint64_t nanoseconds, bool waited) {
   record.waiting_nanoseconds += nanoseconds;
 }
 
-void Ledger::Commit(Bytes admitted, const Commitment& granted) {
+void Ledger::Commit(Bytes held, const Commitment& granted) {
   if (granted.pool != PoolId::kNone && granted.size != 0) {
     pools_.AddChunk(granted.pool, granted.size);
   }
-  account(granted.device).Settle(admitted, granted.purpose, granted.size);
+  account(granted.device).Settle(held, granted.purpose, granted.size);
 }
 
 void Ledger::Attribute(Commitment& commitment, SiteId site) {
@@ -109,12 +132,12 @@ void Ledger::Attribute(Commitment& commitment, SiteId site) {
   if (site != SiteId::kUnknown) Charge(AsBlock(commitment));
 }
 
-void Ledger::Release(const Commitment& commitment, bool with_context) {
+void Ledger::Release(const Commitment& commitment, bool with_context, bool hold) {
   if (commitment.site != SiteId::kUnknown) {
     with_context ? Abandon(AsBlock(commitment)) : Credit(AsBlock(commitment));
   }
   if (commitment.pool != PoolId::kNone) pools_.RemoveChunk(commitment.pool, commitment.size);
-  account(commitment.device).Release(commitment.purpose, commitment.size);
+  account(commitment.device).Release(commitment.purpose, commitment.size, hold);
 }
 
 }  // namespace cumemshim

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include <optional>
+#include "pool/budget/host_account.h"
 #include "pool/ledger/block.h"
 #include "pool/ledger/device_account.h"
 #include "pool/ledger/growth_watch.h"
@@ -36,13 +38,16 @@ struct Commitment {
 // Keeps the region's totals for each GPU, site and pool in step. It knows amounts, not addresses.
 class Ledger {
  public:
+  // A region that has GPUs already is taken as it is, to be read.
   Ledger(Region& region, Clock clock);
 
   // Nanoseconds since the ledger was made.
   std::uint64_t Now() const { return clock_() - start_; }
 
   // Called by one thread, in the order of CUDA's ordinals, at most kMaxDevices times.
-  void AddDevice(const DeviceInfo& info, Limit warn);
+  void AddDevice(const DeviceInfo& info, Limit warn, Peers* peers = nullptr);
+  // Before anything is pinned.
+  void SetHostBudget(const Terms& terms);
   int device_count() const { return static_cast<int>(region_.device_count); }
   bool HasDevice(int device) const { return device >= 0 && device < device_count(); }
 
@@ -59,13 +64,16 @@ class Ledger {
   void SetBytesPerThread(SiteId site, Bytes bytes) { SiteAt(site).bytes_per_thread = bytes; }
 
   // Follows DeviceAccount::Admit. A commitment of size 0 means that the kernel said no.
-  void Commit(Bytes admitted, const Commitment& granted);
+  void Commit(Bytes held, const Commitment& granted);
   // Names the site that made the driver take this memory for itself.
   void Attribute(Commitment& commitment, SiteId site);
   // Hidden memory that goes with its context is remembered, for a report on the time before.
-  void Release(const Commitment& commitment, bool with_context = false);
+  void Release(const Commitment& commitment, bool with_context = false, bool hold = false);
+  void SetPytorchAllocated(int device, Bytes bytes);
 
   DeviceAccount& account(int device) const { return *accounts_[device]; }
+  // Null if there is no such budget.
+  HostAccount* host_account() const { return host_account_.get(); }
   const Region& region() const { return region_; }
   SiteTable& sites() { return sites_; }
   PoolTable& pools() { return pools_; }
@@ -81,6 +89,7 @@ class Ledger {
   const Clock clock_;
   const std::uint64_t start_;
   std::array<std::unique_ptr<DeviceAccount>, kMaxDevices> accounts_;
+  std::unique_ptr<HostAccount> host_account_;
   SiteTable sites_;
   PoolTable pools_;
   EventLog events_;

@@ -4,20 +4,42 @@
 
 namespace cumemshim {
 
+Event* EventLog::Known(const EventKey& key) const {
+  for (std::size_t i = 0; i < std::min<std::size_t>(region_.event_count, kMaxEvents); ++i) {
+    if (region_.events[i].key() == key) return &region_.events[i];
+  }
+  return nullptr;
+}
+
 bool EventLog::Add(const Event& event) {
   const std::lock_guard lock(mutex_);
   ++region_.occurrences[Index(event.type)];
-  for (std::size_t i = 0; i < std::min<std::size_t>(region_.event_count, kMaxEvents); ++i) {
-    Event& known = region_.events[i];
-    if (known.type == event.type && known.cause == event.cause && known.site == event.site &&
-        known.device == event.device && known.mistake == event.mistake) {
-      ++known.count;
-      return false;
-    }
+  Event* const known = Known(event.key());
+  if (known == nullptr) {
+    region_.events[region_.event_count % kMaxEvents] = event;
+    ++region_.event_count;
+    return true;
   }
-  region_.events[region_.event_count % kMaxEvents] = event;
-  ++region_.event_count;
-  return true;
+  Event merged = event.has_scene || event.scene_logged ? event : *known;
+  merged.nanoseconds = known->nanoseconds;
+  merged.count = known->count + 1;
+  merged.recovered = false;
+  *known = merged;
+  return false;
+}
+
+std::optional<Event> EventLog::Find(const EventKey& key) const {
+  const std::lock_guard lock(mutex_);
+  const Event* const known = Known(key);
+  return known != nullptr ? std::optional(*known) : std::nullopt;
+}
+
+void EventLog::MarkRecovered(const EventKey& key) {
+  const std::lock_guard lock(mutex_);
+  if (Event* const known = Known(key)) {
+    known->recovered = true;
+    known->has_scene = known->scene_logged = false;
+  }
 }
 
 EventHistory EventLog::Read() const {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include <optional>
 #include "pool/region/region.h"
 
 namespace cumemshim {
@@ -20,11 +21,16 @@ class EventLog {
  public:
   explicit EventLog(Region& region) : region_(region) {}
 
-  // Returns false for a repeat of an event in the ring, which is only counted.
+  // Returns false for a repeat of an event in the ring. That is counted, and takes the place of
+  // the earlier one only if it has a scene.
   bool Add(const Event& event);
+  std::optional<Event> Find(const EventKey& key) const;
+  void MarkRecovered(const EventKey& key);
   EventHistory Read() const;
 
  private:
+  Event* Known(const EventKey& key) const;
+
   Region& region_;
   mutable std::mutex mutex_;
 };

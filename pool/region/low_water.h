@@ -24,6 +24,13 @@ class LowWater {
   // Growth is a mark that rose in each of four windows covering the later half of the site's life.
   // `age` is how long the process has used CUDA.
   std::optional<Growth> FindGrowth(std::uint64_t age) const;
+  // For marks that were read from a file: whether the other calls are safe.
+  bool IsSound() const {
+    return open_ < kWindows && width_ != 0 && width_ < kLongestRun / kWindows &&
+           start_ < kLongestRun;
+  }
+
+  static constexpr std::uint64_t kLongestRun = std::uint64_t{1} << 60;
 
  private:
   static constexpr std::size_t kWindows = 64;

@@ -11,6 +11,7 @@
 #include "pool/figures.h"
 #include "pool/frame.h"
 #include "pool/kinds.h"
+#include "pool/region/event.h"
 #include "pool/region/low_water.h"
 #include "pool/units.h"
 
@@ -34,6 +35,9 @@ struct DeviceRecord {
   std::atomic<CommittedSource> source;
   Bytes total;
   Bytes budget;
+  Bytes limit;  // What the budget, the group and other processes last left to this one.
+  std::atomic<Bytes> pytorch_allocated;
+  std::atomic<bool> has_pytorch;
 
   BytesByPurpose committed;
   std::array<std::atomic<Bytes>, kPurposeCount> in_use;
@@ -112,29 +116,22 @@ struct GrowthRecord {
   LowWater marks;
 };
 
-struct Event {
-  EventType type = EventType::kWarning;
-  Cause cause = Cause::kUnknown;
-  int device = 0;
-  SiteId site = SiteId::kUnknown;
-  Bytes requested = 0;
-  Bytes committed = 0;
-  Bytes limit = 0;
-  // For an OOM: idle memory that could not be given back, if that would have been enough.
-  Bytes trapped = 0;
-  Mistake mistake = Mistake::kNone;
-  // What made the block that was badly freed, or most of those that trap memory.
-  SiteId block_site = SiteId::kUnknown;
-  SiteId earlier_free = SiteId::kUnknown;
-  // Of the first occurrence, like the sizes; repeats from one site are only counted.
-  std::uint64_t nanoseconds = 0;
-  std::uint64_t count = 1;
+// Whose region this is. The texts end in NUL.
+struct ProcessRecord {
+  std::int64_t pid;
+  std::uint64_t started_at;                // By the monotonic clock, in nanoseconds.
+  std::int64_t started_on;                 // In seconds since 1970.
+  std::atomic<std::uint64_t> last_change;  // Since the start, to a millisecond.
+  // Set when the file could grow no further, so that it lacks the later sites.
+  std::atomic<bool> is_cut_short;
+  std::array<char, 1024> command;
+  std::array<char, 128> group;
+  std::array<char, 512> run_dir;
 };
 
 struct Region {
   std::uint64_t magic;
   std::uint32_t version;
-
   std::atomic<std::uint32_t> device_count;
   std::atomic<std::uint32_t> pool_count;
   std::atomic<std::uint32_t> module_count;
@@ -144,6 +141,8 @@ struct Region {
   std::uint64_t event_count;  // Ever added; the ring holds the latest.
   std::array<std::uint64_t, kEventTypeCount> occurrences;
 
+  ProcessRecord process;
+  Bytes host_budget;
   std::array<LevelRecord, kSideCount> sides;
 
   std::array<DeviceRecord, kMaxDevices> devices;
@@ -164,6 +163,7 @@ inline Region& FormatRegion(void* zeroed) {
   Region& region = *static_cast<Region*>(zeroed);
   region.magic = kRegionMagic;
   region.version = kRegionVersion;
+  region.host_budget = kUnlimited;
   region.pool_count = region.module_count = region.site_count = region.text_size = 1;
   region.sites[Index(SiteId::kUnknown)].kind = Kind::kOther;
   return region;

@@ -22,6 +22,9 @@ SiteId SiteTable::InternSite(const SiteKey& key) {
   const TextId kernel = InternTextLocked(key.kernel);
   if (TextOf(region_, call) != key.call || TextOf(region_, kernel) != key.kernel) return id;
 
+  Cover(&region_.sites[count], 1);
+  Cover(&region_.growth[count], 1);
+  Cover(region_.frames.data() + region_.frame_count, key.stack.size());
   SiteRecord& site = region_.sites[count];
   site.first_frame = region_.frame_count;
   site.depth = static_cast<std::uint16_t>(key.stack.size());
@@ -81,6 +84,7 @@ TextId SiteTable::InternTextLocked(std::string_view text) {
   if (text.empty() || text.size() >= kMaxText - region_.text_size) return TextId::kEmpty;
   const auto id = static_cast<TextId>(region_.text_size);
   text_ids_.emplace(std::move(owned), id);
+  Cover(&region_.text[region_.text_size], text.size() + 1);
   std::copy(text.begin(), text.end(), region_.text.begin() + region_.text_size);
   region_.text_size += static_cast<std::uint32_t>(text.size()) + 1;
   return id;

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
+#include "pool/region/backing.h"
 #include "pool/region/region.h"
 
 namespace cumemshim {
@@ -28,6 +29,9 @@ class SiteTable {
  public:
   explicit SiteTable(Region& region) : region_(region) {}
 
+  // Before anything is interned.
+  void SetBacking(Backing* backing) { backing_ = backing; }
+
   // Takes no lock when the site is already known.
   SiteId InternSite(const SiteKey& key);
   ModuleId InternModule(std::string_view path, std::string_view build_id);
@@ -41,8 +45,13 @@ class SiteTable {
   std::atomic<SiteId>& Probe(const SiteKey& key, SiteId& found);
   bool Matches(const SiteRecord& site, const SiteKey& key) const;
   TextId InternTextLocked(std::string_view text);
+  template <typename Entry>
+  void Cover(const Entry* first, std::size_t count) {
+    if (backing_ != nullptr) backing_->Cover(first, count * sizeof(Entry));
+  }
 
   Region& region_;
+  Backing* backing_ = nullptr;
   std::mutex mutex_;
   absl::flat_hash_map<std::string, TextId> text_ids_;
   Slots slots_{};

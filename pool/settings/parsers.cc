@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <climits>
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -73,6 +74,27 @@ std::string ParseBudget(const std::string& value, Settings& settings) {
     settings.budgets.push_back(rule);
   }
   return settings.budgets.empty() ? "it holds no size" : "";
+}
+
+std::string ParseHostBudget(const std::string& value, Settings& settings) {
+  std::string problem;
+  settings.host_budget = ParseLimit(value, problem);
+  return problem;
+}
+
+std::string ParseGroup(const std::string& value, Settings& settings) {
+  settings.group = value;
+  return value.size() <= kLongestGroupName ? "" : "it is too long";
+}
+
+std::string ParseStateDir(const std::string& value, Settings& settings) {
+  settings.keeps_state = !absl::EqualsIgnoreCase(value, "off");
+  if (settings.keeps_state) settings.state_dir = value;
+  return value.size() < PATH_MAX ? "" : "it is too long";
+}
+
+std::string ParseFailNth(const std::string& value, Settings& settings) {
+  return ParseNumber(value, 1, INT_MAX, settings.fail_nth);
 }
 
 std::string ParseWarn(const std::string& value, Settings& settings) {

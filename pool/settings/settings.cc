@@ -26,8 +26,7 @@ constexpr std::array kParsers = {
 
 // Names kept for limits and gates that this version lacks. Running on without a protection that
 // the user asked for would be worse than stopping.
-constexpr std::array<std::string_view, 5> kReserved = {"HOST_BUDGET", "GROUP", "MIN_AVAILABLE",
-                                                       "BASELINE", "FAIL_NTH"};
+constexpr std::array<std::string_view, 2> kReserved = {"MIN_AVAILABLE", "BASELINE"};
 
 std::size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -107,6 +106,12 @@ ParsedSettings ParseSettings(const Variables& variables) {
     } else if (const std::string value = StripStray(raw); !value.empty()) {
       ParseOne(variable, value, parsed);
     }
+  }
+  const Settings& settings = parsed.settings;
+  if (parsed.errors.empty() && !settings.group.empty() && settings.budgets.empty() &&
+      !settings.host_budget) {
+    parsed.warnings.emplace_back(
+        "CUMEMSHIM_GROUP does nothing without CUMEMSHIM_BUDGET or CUMEMSHIM_HOST_BUDGET");
   }
   return parsed;
 }

@@ -18,6 +18,7 @@ inline constexpr std::string_view kSettingPrefix = "CUMEMSHIM_";
 inline constexpr const char* kRunDirVariable = "CUMEMSHIM_RUN_DIR";
 inline constexpr int kBadSettingStatus = 2;
 inline constexpr int kMaxStackDepth = 256;
+inline constexpr std::size_t kLongestGroupName = 100;
 
 enum class LogLevel { kOff, kWarn, kInfo, kDebug };
 enum class ReportFormat { kJson, kText };
@@ -40,6 +41,11 @@ struct Gates {
 
 struct Settings {
   std::vector<BudgetRule> budgets;
+  std::optional<Limit> host_budget;
+  std::string group;
+  int fail_nth = 0;
+  bool keeps_state = true;
+  std::string state_dir;  // Empty for the default.
   Limit warn{.share = 0.9};
   Gates fail_on;
   int exit_code = 86;

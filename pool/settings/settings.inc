@@ -5,6 +5,9 @@
 SETTING(BUDGET, ParseBudget, "SIZE",
         "a cap on committed memory for each GPU: a size such as 4GiB, a share such as 50%, or a "
         "list by ordinal or UUID such as 0=4GiB,1=25%")
+SETTING(HOST_BUDGET, ParseHostBudget, "SIZE", "a cap on pinned host memory: a size such as 4GiB, or a share of RAM such as 25%")
+SETTING(GROUP, ParseGroup, "NAME",
+        "a name of up to 100 bytes; this user's processes that give the same one share the budgets")
 SETTING(WARN, ParseWarn, "SIZE",
         "the level at which to warn: a size such as 3GiB, a share of the budget (else of what the device can "
         "give) such as 90%, or off")
@@ -13,6 +16,8 @@ SETTING(EXIT_CODE, ParseExitCode, "N", "the exit status when a gate fails: 1 to 
 SETTING(REPORT, ParseReport, "FILES",
         "files to write at exit, separated by commas, ending in .json or .txt; %p is the pid, %r "
         "the rank, %h the host")
+SETTING(STATE_DIR, ParseStateDir, "FOLDER", "the folder where a running process keeps its state file, or off")
+SETTING(FAIL_NTH, ParseFailNth, "N", "the allocation call to refuse, counting from 1, to test recovery")
 SETTING(STACKS, ParseStacks, "N", "the frames to keep for each call site: 0 to 256")
 SETTING(POOL, ParsePool, "MODE", "the pool's policy: track")
 SETTING(CUPTI, ParseCupti, "on|off", "whether CUPTI audits the ledger: on or off")

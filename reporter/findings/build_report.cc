@@ -63,12 +63,18 @@ EventReport DescribeEvent(const Event& event) {
           .cause = WordFor(event.cause),
           .device = event.device,
           .requested = event.requested,
-          .committed = event.committed,
-          .limit = event.limit,
+          .committed = event.gauge.used,
+          .limit = event.gauge.limit == kUnlimited ? 0 : event.gauge.limit,
           .seconds = Seconds(event.nanoseconds),
           .count = event.count,
           .trapped = event.trapped,
-          .mistake = WordFor(event.mistake)};
+          .mistake = WordFor(event.mistake),
+          .need = event.type == EventType::kBadFree ? "" : WordFor(event.need),
+          .limited_by = WordFor(event.gauge.limiter),
+          .by_group = event.gauge.by_group,
+          .shortfall = event.shortfall,
+          .recovered = event.recovered,
+          .scene_logged = event.scene_logged};
 }
 
 EventReport DescribeEvent(const Event& event, const SiteIndex& sites) {
@@ -76,6 +82,7 @@ EventReport DescribeEvent(const Event& event, const SiteIndex& sites) {
   described.origin = sites.OriginOf(event.site);
   described.block = sites.OriginIfKnown(event.block_site);
   described.earlier_free = sites.OriginIfKnown(event.earlier_free);
+  if (event.has_scene) described.scene = DescribeScene(event, sites);
   return described;
 }
 
@@ -88,6 +95,7 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
     report.devices.push_back(DescribeDevice(index, device, report.at_exit));
   }
   report.host = {snapshot.sides[Index(Side::kPinned)], snapshot.sides[Index(Side::kManaged)]};
+  if (snapshot.host_budget != kUnlimited) report.host.budget = snapshot.host_budget;
   report.imported = snapshot.sides[Index(Side::kImported)];
   report.address_space = snapshot.sides[Index(Side::kAddressSpace)];
   FindLeaks(sites, report);

@@ -29,6 +29,9 @@ std::vector<HiddenFinding> FindHidden(const std::vector<DeviceReport>& devices,
 std::vector<Finding> FindObjects(const SiteIndex& sites);
 std::vector<OwnerTotal> TotalByOwner(const Report& report);
 
+// scene.cc
+SceneReport DescribeScene(const Event& event, const SiteIndex& sites);
+
 // stalls.cc
 std::vector<StallFinding> FindStalls(const SiteIndex& sites, double run_seconds);
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "pool/stable_hash.h"
 #include "reporter/findings/origin.h"
 #include "reporter/findings/words.h"
 #include "reporter/symbols/names.h"
@@ -31,9 +32,7 @@ std::string StableId(const Finding& finding) {
     const std::string name = ShortName(frame.function);
     absl::StrAppend(&text, " ", name.substr(0, name.find('.')));
   }
-  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a, since Abseil's hashes differ between runs.
-  for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
-  return absl::StrFormat("%012x", hash >> 16);
+  return absl::StrFormat("%012x", StableHash(text) >> 16);
 }
 
 auto SourceOrder(const Finding& finding) {

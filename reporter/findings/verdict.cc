@@ -3,7 +3,8 @@
 namespace cumemshim {
 
 void Judge(const Gates& gates, Report& report) {
-  bool any_finding = report.event_counts.warnings != 0 || !report.blind_spots.empty();
+  bool any_finding =
+      report.event_counts.warnings != 0 || !report.blind_spots.empty() || report.died;
   const auto check = [&](const char* gate, bool set, bool found) {
     any_finding |= found;
     if (set && found) report.failed_gates.emplace_back(gate);

@@ -49,9 +49,21 @@ inline const char* WordFor(EventType type) {
 }
 
 inline const char* WordFor(Cause cause) {
-  constexpr std::array kWords = {"unknown",       "budget",        "device_full", "pinned_host",
-                                 "fragmentation", "address_space", "local_memory"};
+  constexpr std::array kWords = {"unknown",      "budget",        "device_full",
+                                 "pinned_host",  "fragmentation", "address_space",
+                                 "local_memory", "other_process", "injected"};
   return kWords.at(Index(cause));
+}
+
+inline const char* WordFor(Limiter limiter) {
+  constexpr std::array kWords = {"", "device", "budget", "host_budget"};
+  return kWords.at(Index(limiter));
+}
+
+inline const char* WordFor(Need need) {
+  constexpr std::array kWords = {"allocation",   "context",     "graph",
+                                 "local_memory", "device_heap", "driver"};
+  return kWords.at(Index(need));
 }
 
 }  // namespace cumemshim

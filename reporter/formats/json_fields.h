@@ -133,6 +133,7 @@ void Fields(auto& field, Level& level) {
 void Fields(auto& field, HostReport& host) {
   field("pinned", host.pinned);
   field("managed", host.managed);
+  field.Optional("budget", host.budget);
 }
 
 void Fields(auto& field, AllocatorReport& allocator) {
@@ -151,6 +152,33 @@ void Fields(auto& field, AllocatorReport& allocator) {
   field.Optional("threshold_set_at", allocator.threshold_set_at);
 }
 
+void Fields(auto& field, OtherProcess& process) {
+  field("pid", process.pid);
+  field("name", process.name);
+  field("bytes", process.bytes);
+  field("idle", process.idle);
+}
+
+void Fields(auto& field, OtherProcesses& others) {
+  field("bytes", others.bytes);
+  field("count", others.count);
+  field("idle_bytes", others.idle_bytes);
+  field("idle_count", others.idle_count);
+  field("largest", others.largest);
+}
+
+void Fields(auto& field, RemedyReport& remedy) {
+  field("action", remedy.action);
+  field("bytes", remedy.bytes);
+}
+
+void Fields(auto& field, SceneReport& scene) {
+  field("breakdown", scene.breakdown);
+  field("holders", scene.holders);
+  field("other_processes", scene.others);
+  field("remedies", scene.remedies);
+}
+
 void Fields(auto& field, EventReport& event) {
   field("type", event.type);
   field("cause", event.cause);
@@ -165,6 +193,12 @@ void Fields(auto& field, EventReport& event) {
   field.Optional("mistake", event.mistake);
   field.Optional("block", event.block);
   field.Optional("earlier_free", event.earlier_free);
+  field.Optional("need", event.need);
+  field.Optional("limited_by", event.limited_by);
+  field.Optional("by_group", event.by_group);
+  field.Optional("shortfall", event.shortfall);
+  field.Optional("recovered", event.recovered);
+  field.Optional("scene", event.scene);
 }
 
 void Fields(auto& field, EventCounts& counts) {
@@ -179,6 +213,8 @@ void Fields(auto& field, Report& report) {
   field("command", report.command);
   field.Optional("seconds", report.seconds);
   field("complete", report.complete);
+  field.Optional("died", report.died);
+  field.Optional("group", report.group);
   field.Optional("at_exit", report.at_exit);
   field("verdict", report.verdict);
   field.Optional("failed_gates", report.failed_gates);

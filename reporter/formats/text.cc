@@ -22,16 +22,16 @@ std::string Title(const Report& report, Detail detail) {
   std::string title =
       absl::StrFormat("%s  %s, pid %d, %.1f s", absl::AsciiStrToUpper(report.verdict), command,
                       report.pid, report.seconds);
-  if (!report.at_exit) title += ", still running";
-  absl::StrAppend(&title, ", shim RAM ", FormatBytes(report.shim_memory));
+  if (!report.at_exit) title += report.died ? ", died without a report" : ", still running";
+  if (report.complete) absl::StrAppend(&title, ", shim RAM ", FormatBytes(report.shim_memory));
   if (!report.failed_gates.empty()) title += ", gate: " + absl::StrJoin(report.failed_gates, ", ");
   return title;
 }
 
-void AddSide(const char* name, const Level& level, bool at_exit, Lines& lines) {
+void AddSide(const char* name, const Level& level, const char* moment, Lines& lines) {
   if (level.peak == 0) return;
-  lines.push_back(absl::StrCat(name, ", beside this: peak ", FormatBytes(level.peak), ", ",
-                               at_exit ? "at exit " : "now ", FormatBytes(level.now)));
+  lines.push_back(absl::StrCat(name, ", beside this: peak ", FormatBytes(level.peak), ", ", moment,
+                               " ", FormatBytes(level.now)));
 }
 
 }  // namespace
@@ -69,17 +69,18 @@ std::string ToText(const Report& report, Detail detail) {
   AddEvents(report, detail, lines);
   AddDriverNotes(report, detail, lines);
   AddNotes(report, detail, lines);
+  const char* const moment = report.at_exit ? "at exit" : report.died ? "at death" : "now";
   bool any_used = false;
   for (const DeviceReport& device : report.devices) {
     if (device.peak.committed == 0) continue;
-    AddTable(device, report.at_exit, lines);
+    AddTable(device, moment, lines);
     any_used = true;
   }
   if (!any_used && !report.devices.empty()) lines.emplace_back("no GPU memory was seen in use");
-  AddSide("pinned host memory", report.host.pinned, report.at_exit, lines);
-  AddSide("managed memory", report.host.managed, report.at_exit, lines);
-  AddSide("other processes' memory", report.imported, report.at_exit, lines);
-  AddSide("reserved address space", report.address_space, report.at_exit, lines);
+  AddSide("pinned host memory", report.host.pinned, moment, lines);
+  AddSide("managed memory", report.host.managed, moment, lines);
+  AddSide("other processes' memory", report.imported, moment, lines);
+  AddSide("reserved address space", report.address_space, moment, lines);
   lines.push_back(ResultLine(report.verdict, {&report}));
   return JoinLines(lines);
 }

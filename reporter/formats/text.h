@@ -16,6 +16,10 @@ std::string ToText(const Report& report, Detail detail);
 // What happened, in one line; and that line with the stacks and advice that go with it.
 std::string Headline(const EventReport& event);
 void AddEvent(const EventReport& event, Detail detail, Lines& lines);
+// For a failure that needs no more.
+std::string OneLine(const EventReport& event, const std::string& remark);
+// Who held the memory at an event, and what would free it.
+void AddScene(const EventReport& event, Lines& lines);
 
 // The growing sites, but for those `shown` already.
 void AddGrowth(const Report& report, Detail detail, Lines& lines,
@@ -27,7 +31,7 @@ void AddFindings(const Report& report, Detail detail, Lines& lines);
 void AddEvents(const Report& report, Detail detail, Lines& lines);
 void AddDriverNotes(const Report& report, Detail detail, Lines& lines);
 void AddNotes(const Report& report, Detail detail, Lines& lines);
-void AddTable(const DeviceReport& device, bool at_exit, Lines& lines);
+void AddTable(const DeviceReport& device, const char* moment, Lines& lines);
 
 // "result=fail leaks=1 leaked_bytes=..." for one process, or for several together.
 std::string ResultLine(const std::string& verdict, const std::vector<const Report*>& reports);

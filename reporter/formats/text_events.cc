@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include <tuple>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "reporter/formats/phrases.h"
@@ -12,36 +13,95 @@ namespace {
 
 constexpr std::size_t kBriefEvents = 3;
 
+bool IsByBudget(const EventReport& event) {
+  return event.limited_by == "budget" || event.cause == "budget";
+}
+
+std::string Request(const EventReport& event, const char* suffix) {
+  const std::map<std::string, const char*> purposes = {
+      {"context", " for a context"},
+      {"graph", " for a graph's allocations"},
+      {"local_memory", " for a kernel's local memory"},
+      {"device_heap", " for the device's malloc heap"},
+      {"driver", " for the driver's own needs"}};
+  if (event.requested == 0) return "a call";
+  const auto purpose = purposes.find(event.cause == "local_memory" ? event.cause : event.need);
+  return absl::StrCat(FormatBytes(event.requested), suffix,
+                      purpose != purposes.end() ? purpose->second : "");
+}
+
+std::string GroupShare(const EventReport& event) {
+  return event.by_group == 0 ? ""
+                             : " (" + FormatBytes(event.by_group) + " by the rest of the group)";
+}
+
 std::string WarningHeadline(const EventReport& event) {
   const Bytes wanted = SaturatingAdd(event.committed, event.requested);
+  const bool is_host = event.limited_by == "host_budget";
   return absl::StrFormat(
-      "WARNING  GPU %d: %s more would take committed memory to %s, %.0f%% of the %s %s",
-      event.device, FormatBytes(event.requested), FormatBytes(wanted),
+      "WARNING  %s%s would take %s memory to %s%s, %.0f%% of the %s %s%s",
+      is_host ? "" : absl::StrCat("GPU ", event.device, ": "), Request(event, " more"),
+      is_host ? "pinned" : "committed", FormatBytes(wanted), GroupShare(event),
       100.0 * static_cast<double>(wanted) / static_cast<double>(std::max<Bytes>(event.limit, 1)),
-      FormatBytes(event.limit), event.cause == "budget" ? "budget" : "that the device can give");
+      FormatBytes(event.limit),
+      is_host                          ? "host budget"
+      : IsByBudget(event)              ? "budget"
+      : event.cause == "other_process" ? "that other processes leave"
+                                       : "that the device can give",
+      IsByBudget(event) && event.need == "driver" && wanted > event.limit ? "; it is let through"
+                                                                          : "");
 }
 
 std::string OomHeadline(const EventReport& event) {
-  const std::string request = event.requested != 0 ? FormatBytes(event.requested) : "a call";
-  if (event.cause == "pinned_host") return "OOM   the host could not pin " + request;
+  const std::string request = Request(event, "");
+  const std::string used = FormatBytes(event.committed);
+  const std::string limit = FormatBytes(event.limit);
+  const std::string shortfall =
+      event.shortfall != 0 ? ": " + FormatBytes(event.shortfall) + " short" : "";
+  if (event.cause == "injected") return request + " refused on purpose, as CUMEMSHIM_FAIL_NTH asks";
+  if (event.limited_by == "host_budget") {
+    return absl::StrCat(request, " refused by the host budget of ", limit, ", with ", used,
+                        " pinned", GroupShare(event), shortfall);
+  }
+  if (event.cause == "pinned_host") return "the host could not pin " + request;
   if (event.cause == "address_space") {
-    return absl::StrCat("OOM   ", request,
+    return absl::StrCat(request,
                         " of address space was refused; this is not about memory, of which ",
                         FormatBytes(SaturatingSub(event.limit, event.committed)), " is free");
   }
-  const std::string lead = absl::StrCat("OOM   GPU ", event.device, ": ", request);
-  const std::string committed = FormatBytes(event.committed);
-  const std::string limit = FormatBytes(event.limit);
-  if (event.cause == "budget") {
-    return absl::StrCat(lead, " refused by the budget of ", limit, ", with ", committed,
-                        " committed");
+
+  const std::string gpu = absl::StrCat("GPU ", event.device, ": ");
+  if (IsByBudget(event) && event.need == "context" && event.requested > event.limit) {
+    return absl::StrCat(gpu, "the budget of ", limit,
+                        " is too small for a context, which takes about ",
+                        FormatBytes(event.requested));
+  }
+  if (IsByBudget(event)) {
+    return absl::StrCat(gpu, request, " refused by the budget of ", limit, ", with ", used,
+                        " committed", GroupShare(event), shortfall);
   }
   if (event.cause == "unknown") {
-    return absl::StrCat(lead, " failed for lack of memory, with ", committed, " committed");
+    return absl::StrCat(gpu, request, " failed for lack of memory, with ", used, " committed");
   }
-  return absl::StrCat(lead, event.cause == "local_memory" ? " for a kernel's local memory" : "",
-                      " did not fit, with ", committed, " committed of the ", limit,
-                      " that the device can give");
+  return absl::StrCat(
+      gpu, request, " did not fit, with ", used, " committed of the ", limit,
+      event.cause == "other_process" ? " that other processes leave" : " that the device can give",
+      shortfall);
+}
+
+// The gravest, and of those the latest, in their order.
+std::vector<const EventReport*> Choose(const std::vector<EventReport>& all, std::size_t most) {
+  std::vector<const EventReport*> events;
+  events.reserve(all.size());
+  for (const EventReport& event : all) events.push_back(&event);
+  const auto rank = [](const EventReport* event) {
+    return std::tuple(event->type != "warning", !event->recovered, event);
+  };
+  std::sort(events.begin(), events.end(),
+            [&](const auto* a, const auto* b) { return rank(a) > rank(b); });
+  events.resize(std::min(events.size(), most));
+  std::sort(events.begin(), events.end());
+  return events;
 }
 
 std::string BadFreeHeadline(const EventReport& event) {
@@ -58,13 +118,18 @@ std::string BadFreeHeadline(const EventReport& event) {
 
 std::string Headline(const EventReport& event) {
   std::string line = event.type == "warning" ? WarningHeadline(event)
-                     : event.type == "oom"   ? OomHeadline(event)
+                     : event.type == "oom"   ? "OOM   " + OomHeadline(event)
                                              : BadFreeHeadline(event);
   if (event.count > 1) absl::StrAppend(&line, " (", event.count, " times)");
   return line;
 }
 
+std::string OneLine(const EventReport& event, const std::string& remark) {
+  return absl::StrCat(Headline(event), ", at ", Place(event.origin), "; ", remark);
+}
+
 void AddEvent(const EventReport& event, Detail detail, Lines& lines) {
+  if (event.recovered) return lines.push_back(OneLine(event, "the program recovered"));
   lines.push_back(Headline(event));
   AddStack(event.origin, detail, lines);
   if (event.earlier_free) {
@@ -79,15 +144,17 @@ void AddEvent(const EventReport& event, Detail detail, Lines& lines) {
 }
 
 void AddEvents(const Report& report, Detail detail, Lines& lines) {
-  std::vector<const EventReport*> events;
-  events.reserve(report.events.size());
-  for (const EventReport& event : report.events) events.push_back(&event);
-  if (detail == Detail::kBrief && events.size() > kBriefEvents) {
-    std::stable_partition(events.begin(), events.end(),
-                          [](const EventReport* event) { return event->type != "warning"; });
-    events.resize(kBriefEvents);
+  const std::vector<const EventReport*> events =
+      Choose(report.events, detail == Detail::kFull ? SIZE_MAX : kBriefEvents);
+  const auto last_oom = std::find_if(events.rbegin(), events.rend(), [](const EventReport* event) {
+    return event->type == "oom" && !event->recovered;
+  });
+  for (const EventReport* event : events) {
+    AddEvent(*event, detail, lines);
+    const bool is_news =
+        last_oom != events.rend() && event == *last_oom && !(report.at_exit && event->scene_logged);
+    if (detail == Detail::kFull || is_news) AddScene(*event, lines);
   }
-  for (const EventReport* event : events) AddEvent(*event, detail, lines);
   if (events.size() < report.events.size()) {
     lines.push_back("      and " + Count(report.events.size() - events.size(), "more event"));
   }

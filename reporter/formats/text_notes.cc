@@ -119,9 +119,19 @@ void AddSource(const DeviceReport& device, Lines& lines) {
           ? "committed is NVML's at the last allocation or free and reserved is an estimate"
           : "reserved and committed are estimates that leave out the context and code"));
   if (device.budget) {
-    lines.push_back(absl::StrCat(
-        kIndent, "the budget was checked against predicted sizes, and may have been exceeded"));
+    lines.push_back(absl::StrCat(kIndent,
+                                 "the budget was checked against predicted sizes: it may have been "
+                                 "exceeded by one request, and did not hold back local memory"));
   }
+}
+
+void AddExcess(const DeviceReport& device, Lines& lines) {
+  if (device.committed_source != "kernel" ||
+      device.peak.committed <= device.budget.value_or(kUnlimited))
+    return;
+  lines.push_back(absl::StrCat(
+      "note  GPU ", device.index, ": the driver's own needs, which are never refused, went ",
+      FormatBytes(device.peak.committed - device.budget.value_or(0)), " over the budget"));
 }
 
 }  // namespace
@@ -133,7 +143,10 @@ void AddNotes(const Report& report, Detail detail, Lines& lines) {
   if (detail == Detail::kFull) AddPeakHolders(report, lines);
   if (report.audit) AddAudit(*report.audit, lines);
   AddMissingLines(report, lines);
-  for (const DeviceReport& device : report.devices) AddSource(device, lines);
+  for (const DeviceReport& device : report.devices) {
+    AddSource(device, lines);
+    AddExcess(device, lines);
+  }
 }
 
 }  // namespace cumemshim

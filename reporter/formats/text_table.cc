@@ -51,7 +51,7 @@ const char* CommittedLabel(const std::string& source) {
 
 }  // namespace
 
-void AddTable(const DeviceReport& device, bool at_exit, Lines& lines) {
+void AddTable(const DeviceReport& device, const char* moment, Lines& lines) {
   const std::string title = absl::StrCat("GPU ", device.index, ", ", device.name, ", MiB");
   const int width = std::max(28, static_cast<int>(title.size()));
   const auto add_line = [&](const std::string& label, const auto& left, const auto& right) {
@@ -68,7 +68,7 @@ void AddTable(const DeviceReport& device, bool at_exit, Lines& lines) {
     }
   };
 
-  add_line(title, "at peak", at_exit ? "at exit" : "now");
+  add_line(title, "at peak", moment);
   if (device.before_teardown) lines.back() += "  (before the context went)";
   add_line("  in use", peak.Add(&Breakdown::in_use), now.Add(&Breakdown::in_use));
   add_rows(kReservedRows);

@@ -38,4 +38,15 @@ std::optional<PoolState> Fallback::Retire(Handle pool) {
   return ledger_.pools().Retire(pool);
 }
 
+void Fallback::TrimPools(int device) {
+  {
+    const std::lock_guard pools_stay(pools_mutex_);
+    for (const PoolState& pool : ledger_.pools().Read()) {
+      if (pool.device == device && pool.kind == Kind::kAsync && pool.handle != Handle{})
+        driver_.TrimPool(pool.handle);
+    }
+  }
+  Refresh(device);
+}
+
 }  // namespace cumemshim

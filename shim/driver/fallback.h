@@ -10,7 +10,8 @@
 namespace cumemshim {
 
 // Keeps the figures of a GPU whose kernel requests cannot be read up to date by asking: the driver
-// for its pools, and NVML for the total. For any other GPU it does nothing.
+// for its pools, and NVML for the total. It is also the one place that hands the program's pools to
+// the driver, since they can be destroyed at any time.
 class Fallback {
  public:
   Fallback(Ledger& ledger, const DriverQueries& driver) : ledger_(ledger), driver_(driver) {}
@@ -22,6 +23,9 @@ class Fallback {
   void RefreshAll();
   // PoolTable::Retire; once this returns, the driver is not being asked about the pool.
   std::optional<PoolState> Retire(Handle pool);
+
+  // Gives the idle memory of the GPU's pools back, whether or not its figures are estimates.
+  void TrimPools(int device);
 
  private:
   void Update(int device, bool always_ask_nvml);

@@ -28,7 +28,8 @@ MemoryNodes GraphReader::Read(CUgraph graph) const {
       CUdeviceptr freed = 0;
       CUgraph child = nullptr;
       if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC && allocation_(node, &allocation)) {
-        found.allocations.push_back(Address{allocation.dptr});
+        found.allocations.push_back(
+            {Address{allocation.dptr}, allocation.bytesize, allocation.poolProps.location.id});
       } else if (type == CU_GRAPH_NODE_TYPE_MEM_FREE && free_(node, &freed)) {
         found.frees.push_back(Address{freed});
       } else if (type == CU_GRAPH_NODE_TYPE_GRAPH && child_(node, &child)) {

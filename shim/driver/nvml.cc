@@ -47,27 +47,31 @@ Nvml LoadNvml() {
 
 }  // namespace
 
-std::optional<Bytes> NvmlProcessMemory(const std::string& uuid) {
+std::map<int, Bytes> NvmlProcesses(const std::string& uuid) {
   const NoCancellation no_cancellation;
   // Loading twice in a race is harmless, unlike holding a lock while the loader takes its own.
   if (loaded == nullptr) loaded = new Nvml(LoadNvml());
   const Nvml& nvml = *loaded;
   void* device = nullptr;
   if (nvml.processes == nullptr || nvml.device_by_uuid(uuid.c_str(), &device) != kSuccess) {
-    return std::nullopt;
+    return {};
   }
   unsigned count = kMostProcesses;
   std::vector<ProcessInfo> processes(count);
-  if (nvml.processes(device, &count, processes.data()) != kSuccess) return std::nullopt;
+  if (nvml.processes(device, &count, processes.data()) != kSuccess) return {};
   processes.resize(count);
+  std::map<int, Bytes> by_pid;
   for (const ProcessInfo& process : processes) {
     // Inside a container, drivers 535 to 560 give the right pid with a size of 0.
-    if (process.pid == static_cast<unsigned>(getpid()) && process.used != 0 &&
-        process.used != kNotAvailable) {
-      return process.used;
-    }
+    if (process.used != 0 && process.used != kNotAvailable)
+      by_pid[static_cast<int>(process.pid)] = process.used;
   }
-  return std::nullopt;
+  return by_pid;
+}
+
+std::optional<Bytes> NvmlProcessMemory(const std::string& uuid) {
+  const auto own = NvmlProcesses(uuid).extract(getpid());
+  return own ? std::optional(own.mapped()) : std::nullopt;
 }
 
 }  // namespace cumemshim

@@ -40,6 +40,9 @@ DriverQueries DriverQueries::Resolve() {
   queries.function_name_.Bind("cuFuncGetName");
   queries.kernel_name_.Bind("cuKernelGetName");
   queries.address_range_.Bind("cuMemGetAddressRange_v2");
+  queries.set_limit_.Bind("cuCtxSetLimit");
+  queries.trim_pool_.Bind("cuMemPoolTrimTo");
+  queries.trim_graphs_.Bind("cuDeviceGraphMemTrim");
   return queries;
 }
 
@@ -161,6 +164,20 @@ std::optional<Bytes> DriverQueries::FreeMemory() const {
   size_t free = 0;
   size_t total = 0;
   return memory_info_(&free, &total) ? std::optional<Bytes>(free) : std::nullopt;
+}
+
+// Setting the stack size to what it is makes the driver take its block again.
+void DriverQueries::RestoreLocalMemory() const {
+  if (const Bytes stack = StackSize())
+    InRelaxedMode([&] { return set_limit_(CU_LIMIT_STACK_SIZE, stack); });
+}
+
+void DriverQueries::TrimPool(Handle pool) const {
+  InRelaxedMode([&] { return trim_pool_(reinterpret_cast<CUmemoryPool>(Index(pool)), 0); });
+}
+
+void DriverQueries::TrimGraphs(int device) const {
+  InRelaxedMode([&] { return trim_graphs_(device); });
 }
 
 }  // namespace cumemshim

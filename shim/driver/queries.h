@@ -25,8 +25,8 @@ struct GpuDescription {
   GpuIdentity kernel;
 };
 
-// All that the shim asks of the driver on its own account. None of it waits for the GPU, creates a
-// context or disturbs a graph capture.
+// All that the shim asks of the driver on its own account. None of it creates a context or disturbs
+// a graph capture, and no query waits for the GPU.
 class DriverQueries {
  public:
   static DriverQueries Resolve();
@@ -46,6 +46,11 @@ class DriverQueries {
   // These two give an empty or zero answer when the driver has none.
   std::string_view NameOf(CUfunction kernel) const;
   Bytes SizeAt(CUdeviceptr pointer) const;
+
+  // These change the driver's state, and are only for when a budget has refused something.
+  void RestoreLocalMemory() const;
+  void TrimPool(Handle pool) const;
+  void TrimGraphs(int device) const;
 
  private:
   GpuDescription DescribeGpu(int device) const;
@@ -72,6 +77,9 @@ class DriverQueries {
   DriverFunction<CUresult(const char**, CUfunction)> function_name_;
   DriverFunction<CUresult(const char**, CUfunction)> kernel_name_;
   DriverFunction<CUresult(CUdeviceptr*, size_t*, CUdeviceptr)> address_range_;
+  DriverFunction<CUresult(CUlimit, size_t)> set_limit_;
+  DriverFunction<CUresult(CUmemoryPool, size_t)> trim_pool_;
+  DriverFunction<CUresult(CUdevice)> trim_graphs_;
 };
 
 // Whether somebody has called cuInit.

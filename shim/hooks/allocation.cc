@@ -1,4 +1,5 @@
 #include "shim/hooks/allocation.h"
+#include "shim/pressure/recovery.h"
 
 namespace cumemshim {
 namespace {
@@ -18,12 +19,13 @@ class DriverUpstream final : public Upstream {
     if (!succeeded) return std::nullopt;
     const Allocation made = read_();
     if (made.address != Address{}) shim.audit().Recorded(block_.kind, made.address, made.size);
+    if (recovery.IsWaiting())
+      recovery.Allocated(block_.kind, block_.device, block_.size, shim.ledger().events());
     return made;
   }
 
   void Judged(int device, Bytes growth, const Admission& admission) override {
-    NoteAdmission(interception_.marker, device, growth != 0 ? growth : block_.size, admission);
-    if (admission.refused) interception_.Fail(CUDA_ERROR_OUT_OF_MEMORY);
+    interception_.Judged(device, Need::kAllocation, growth != 0 ? growth : block_.size, admission);
   }
 
  private:
@@ -42,15 +44,20 @@ void AllocateThroughPool(Interception& interception, int device, Block block, Re
   block.site = interception.Site(block.kind, device);
   interception.requested = block.size;
   interception.marker.device = device;
+  if (block.size != 0 && !interception.is_retry() && shim.InjectsFailure()) {
+    interception.cause = Cause::kInjected;
+    return interception.Fail(CUDA_ERROR_OUT_OF_MEMORY);
+  }
+  interception.is_allocation = true;
   // A worker that only pins host memory has made a whole context for nothing.
   if (!IsPinned(block.kind)) interception.NoteWork();
   if (IsOnGpu(block.kind)) {
     interception.marker.purpose = PurposeOf(block.kind);
     interception.marker.pool = block.pool;
-    interception.marker.may_refuse = true;
+    interception.marker.allocates = true;
 
     const bool is_large = block.size >= kLargeRequest && block.kind != Kind::kAsync;
-    if (is_large || !shim.ledger().account(device).KnowsCapacity()) shim.UpdateCapacity(device);
+    if (is_large || shim.CapacityIsStale(device)) shim.UpdateCapacity(device);
   }
   DriverUpstream upstream(interception, block, read);
   // Pools shrink at any synchronisation, so an estimate is stale until it is refreshed.

@@ -1,6 +1,7 @@
 // Synchronous device, managed and pinned blocks, and the frees of every family.
 #include "shim/hooks/allocation.h"
 #include "shim/hooks/handlers.h"
+#include "shim/pressure/alerts.h"
 
 namespace cumemshim {
 namespace {
@@ -33,9 +34,9 @@ void FreeThroughPool(Interception& interception, Address address, bool is_async)
       address, site, [&] { return hide ? shim.audit().Unwatched(forward) : forward(); });
   if (interception.result() == CUDA_ERROR_INVALID_VALUE ||
       interception.result() == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
-    Event event{.type = EventType::kBadFree};
+    Event event{.type = EventType::kBadFree, .site = site};
     shim.pool().ExplainBadFree(address, block, event);
-    interception.Alert(event);
+    AlertBadFree(shim, event);
   } else if (block && interception.result() == CUDA_SUCCESS) {
     shim.ledger().CountCall(site, interception.nanoseconds(),
                             !is_async && WaitedForGpu(interception, *block));

@@ -8,10 +8,22 @@
 namespace cumemshim {
 namespace {
 
-bool ForwardCreation(Interception& interception, CUdevice device) {
+// A refusal halfway through can leave the GPU unusable, so the whole context is judged first.
+bool ForwardCreation(Interception& interception, CUdevice device, bool is_primary) {
+  Shim& shim = interception.shim();
+  if (!shim.ledger().HasDevice(device)) return false;
   interception.marker.creates_context = true;
   interception.marker.device = device;
-  return interception.ForwardTimed() && interception.shim().ledger().HasDevice(device);
+  if (!shim.ledger().account(device).HasBudget()) return interception.ForwardTimed();
+
+  ContextCosts& costs = shim.context_costs(device);
+  std::unique_lock one_primary(costs.primary_mutex(), std::defer_lock);
+  if (is_primary) one_primary.lock();
+  const bool is_new = !is_primary || !shim.driver().PrimaryContextIsActive(device);
+  if (is_new) interception.Reserve(device, Need::kContext, costs.size());
+  if (!interception.ForwardTimed()) return false;
+  if (is_new) costs.Measured(interception.marker.granted);
+  return true;
 }
 
 // The site that a new context's memory and time are charged to.
@@ -59,7 +71,8 @@ CUresult Init(const Call& call) {
 
 CUresult PrimaryRetain(const Call& call, CUdevice device) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
-    if (ForwardCreation(interception, device)) NotePrimary(interception, device);
+    if (ForwardCreation(interception, device, /*is_primary=*/true))
+      NotePrimary(interception, device);
   });
 }
 
@@ -72,7 +85,7 @@ CUresult PrimaryMayEnd(const Call& call, CUdevice device) {
 
 CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
-    if (!ForwardCreation(interception, device)) return;
+    if (!ForwardCreation(interception, device, /*is_primary=*/false)) return;
     Shim& shim = interception.shim();
     shim.contexts().Created(HandleOf(*out), device, NewContextSite(interception, device));
     RecordObject(interception, Kind::kContext, AddressOf(*out));
@@ -95,7 +108,7 @@ CUresult ContextDestroy(const Call& call, CUcontext context) {
 // A green context holds a reference to the primary one, and owns no memory itself.
 CUresult GreenContextCreate(const Call& call, void** out, CUdevice device) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
-    if (!ForwardCreation(interception, device)) return;
+    if (!ForwardCreation(interception, device, /*is_primary=*/true)) return;
     NotePrimary(interception, device);
     RecordObject(interception, Kind::kContext, AddressOf(*out));
   });
@@ -106,6 +119,14 @@ CUresult GreenContextDestroy(const Call& call, void* context) {
     ForwardRelease(interception, 0, interception.shim().ledger().device_count(), [&] {
       return ForwardDestroy(interception, Kind::kContext, AddressOf(context));
     });
+  });
+}
+
+CUresult SetLimit(const Call& call, CUlimit limit, size_t value) {
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    if (interception.Forward() && limit == CU_LIMIT_MALLOC_HEAP_SIZE) {
+      interception.shim().context_costs(interception.Device()).SetHeapSize(value);
+    }
   });
 }
 

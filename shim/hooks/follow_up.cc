@@ -1,72 +1,103 @@
-// What had to wait until the driver call returned: stacks, symbols and messages.
+// What had to wait until the driver call returned: repairs, stacks, symbols and messages.
 #include <map>
-
-#include "reporter/formats/phrases.h"
-#include "reporter/formats/text.h"
+#include "absl/cleanup/cleanup.h"
+#include "pool/budget/cause.h"
 #include "shim/hooks/intercept.h"
-#include "shim/process/log.h"
-#include "shim/process/reports.h"
-#include "shim/process/throttle.h"
+#include "shim/pressure/alerts.h"
+#include "shim/process/guard.h"
 
 namespace cumemshim {
-namespace {
-
-constinit std::array<Throttle, kEventTypeCount> throttles;
-
-}  // namespace
 
 void Interception::FollowUp() {
+  const bool was_refused = marker.denial && marker.denial->gauge.limiter == Limiter::kBudget;
+  if (was_refused && marker.lost_local_memory) RestoreLocalMemory();
+  EndHolds();
+  // The driver calls this one a lack of resources.
+  if (was_refused && marker.denial->need == Need::kDeviceHeap && result_ != CUDA_SUCCESS)
+    result_ = CUDA_ERROR_OUT_OF_MEMORY;
+
   const int device = Device();
   AttributeHiddenMemory();
   // Other processes change what the device can give. Next to a kernel request, asking is cheap.
-  shim_.UpdateCapacity(device);
-  if (marker.warning) {
-    marker.warning->site = Site(Kind::kOther, device);
-    shim_.pool().Record(*marker.warning);
-    if (marker.warning_printed && Logs(LogLevel::kWarn)) {
-      Lines lines = {kIndent + CallChain(DescribeNow(shim_, *marker.warning).origin)};
-      // A process that is about to be killed will write no report, so this is said now.
-      AddGrowth(GrowthNow(shim_), Detail::kBrief, lines);
-      Log(LogLevel::kWarn, lines);
-    }
+  if (marker.granted != 0 || RanShort()) shim_.UpdateCapacity(device);
+  if (marker.warning) AlertWarning(shim_, *marker.warning, Site(Kind::kOther, device));
+}
+
+// Without its block, every launch fails and replaying a graph breaks the context.
+void Interception::RestoreLocalMemory() {
+  marker.restores_local_memory = true;
+  const Bookkeeping paused(false);
+  const absl::Cleanup unmark = [outer = std::exchange(current_call, &marker)] {
+    current_call = outer;
+  };
+  shim_.driver().RestoreLocalMemory();
+}
+
+void Interception::EndHolds() {
+  for (const Hold& hold : std::exchange(marker.holds, {})) {
+    if (hold.bytes != 0) shim_.ledger().account(hold.device).EndHold(hold.bytes);
   }
-  if (result_ == CUDA_ERROR_OUT_OF_MEMORY) Alert(OutOfMemory(device));
 }
 
 void Interception::AttributeHiddenMemory() {
   std::map<std::pair<Purpose, int>, SiteId> sites;
   for (const HiddenObject& hidden : marker.hidden) {
+    if (hidden.site != SiteId::kUnknown) {
+      shim_.kernel().Attribute(hidden, hidden.site);
+      continue;
+    }
     const auto [entry, is_new] = sites.try_emplace({hidden.purpose, hidden.device});
     if (is_new) entry->second = HiddenSite(hidden.purpose, hidden.device);
     shim_.kernel().Attribute(hidden, entry->second);
   }
 }
 
-void Interception::Alert(Event event) {
-  event.site = Site(Kind::kOther, event.device);
-  if (shim_.pool().Record(event) && throttles[Index(event.type)].Allows() &&
-      Logs(LogLevel::kWarn)) {
-    Lines lines;
-    AddEvent(DescribeNow(shim_, event), Detail::kBrief, lines);
-    Log(LogLevel::kWarn, lines);
-  }
+// The driver does this by itself when it is the kernel that says no.
+bool Interception::TrimIdleMemory() {
+  if (!marker.denial || !marker.denial->before_driver ||
+      marker.denial->gauge.limiter != Limiter::kBudget)
+    return false;
+  const int device = Device();
+  const DeviceAccount& account = shim_.ledger().account(device);
+  const Bytes before = account.committed();
+  if (account.Read().now.pool_idle == 0) return false;
+  shim_.fallback().TrimPools(device);
+  shim_.driver().TrimGraphs(device);
+  return account.committed() < before;
 }
 
-Event Interception::OutOfMemory(int device) const {
+Event Interception::OutOfMemory() {
+  const int device = Device();
   const DeviceAccount& account = shim_.ledger().account(device);
-  Cause cause = IsPinned(kind_) ? Cause::kPinnedHost : marker.denied;
-  if (cause == Cause::kUnknown &&
-      requested > SaturatingSub(account.capacity(), account.committed())) {
-    cause = Cause::kDeviceFull;
-  }
-  const bool by_budget = cause == Cause::kBudget;
+  const Denial denial = marker.denial.value_or(
+      Denial{.need = marker.creates_context ? Need::kContext : Need::kAllocation});
   Event event{.type = EventType::kOom,
               .cause = cause,
               .device = device,
-              .requested = requested != 0 ? requested : marker.denied_bytes,
-              .committed = by_budget ? account.charged() : account.committed(),
-              .limit = by_budget ? account.budget() : account.capacity()};
-  if (by_budget || cause == Cause::kDeviceFull) shim_.pool().ExplainOutOfMemory(event);
+              .site = Site(Kind::kOther, device),
+              .need = denial.need,
+              .requested = requested != 0 ? requested : denial.bytes,
+              .gauge = account.ReadDevice()};
+  if (cause == Cause::kUnknown && IsPinned(kind_)) {
+    event.cause = Cause::kPinnedHost;
+    event.gauge = denial.gauge.limiter == Limiter::kHostBudget ? denial.gauge : Gauge{};
+    event.shortfall = SaturatingSub(requested, event.gauge.Room());
+    return event;
+  }
+  // The driver fails the largest requests without asking the kernel.
+  if (cause != Cause::kUnknown || (!marker.denial && requested <= event.gauge.Room())) {
+    event.gauge.limiter = Limiter::kUnknown;
+    return event;
+  }
+
+  if (denial.gauge.limiter == Limiter::kBudget) event.gauge = account.ReadBudget();
+  // A pool asks for one chunk at a time, and keeps those that it got.
+  const Bytes idle = kind_ == Kind::kAsync ? account.Read().now.pool_idle : 0;
+  event.shortfall =
+      SaturatingSub(std::max(denial.bytes, SaturatingSub(requested, idle)), event.gauge.Room());
+  event.cause = denial.need == Need::kLocalMemory ? Cause::kLocalMemory
+                                                  : CauseOf(account, event.gauge, event.shortfall);
+  if (denial.need == Need::kAllocation) shim_.pool().ExplainOutOfMemory(event);
   return event;
 }
 

@@ -1,5 +1,6 @@
 // Graphs, whose allocations are described at one time and made at another.
 #include "shim/hooks/allocation.h"
+#include "shim/hooks/graph_budget.h"
 #include "shim/hooks/handlers.h"
 
 namespace cumemshim {
@@ -13,6 +14,28 @@ void NoteNode(Interception& interception, const CUDA_MEM_ALLOC_NODE_PARAMS& node
 void NotePlan(Shim& shim, CUgraphExec executable, CUgraph graph) {
   GraphPlans& plans = shim.pool().graphs();
   if (plans.InUse()) plans.Instantiated(HandleOf(executable), shim.graph_reader().Read(graph));
+}
+
+bool ForwardLaunch(Interception& interception, CUgraphExec executable, CUstream stream) {
+  const GraphPlans& plans = interception.shim().pool().graphs();
+  const std::shared_ptr<const GraphPlan> plan =
+      interception.shim().has_gpu_budget() && plans.InUse() ? plans.PlanOf(HandleOf(executable))
+                                                            : nullptr;
+  return plan != nullptr ? ForwardWithinBudget(interception, *plan, HandleOf(executable), stream)
+                         : interception.Forward();
+}
+
+// Asked to upload the graph too, the driver gives it its memory at once.
+bool ForwardInstantiate(Interception& interception, CUgraph graph,
+                        CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
+  Shim& shim = interception.shim();
+  if (parameters == nullptr || (parameters->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) == 0 ||
+      !shim.has_gpu_budget())
+    return interception.Forward();
+  parameters->result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
+  return ForwardWithinBudget(interception,
+                             {.footprint = Footprint(shim.graph_reader().Read(graph))},
+                             HandleOf(graph), parameters->hUploadStream);
 }
 
 }  // namespace
@@ -56,9 +79,10 @@ CUresult GraphDestroy(const Call& call, CUgraph graph) {
   });
 }
 
-CUresult GraphInstantiate(const Call& call, CUgraphExec* out, CUgraph graph) {
+CUresult GraphInstantiate(const Call& call, CUgraphExec* out, CUgraph graph,
+                          CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
-    if (!interception.Forward()) return;
+    if (!ForwardInstantiate(interception, graph, parameters)) return;
     RecordObject(interception, Kind::kExecutableGraph, AddressOf(*out));
     NotePlan(interception.shim(), *out, graph);
   });
@@ -77,11 +101,18 @@ CUresult GraphExecDestroy(const Call& call, CUgraphExec executable) {
   });
 }
 
-CUresult GraphLaunch(const Call& call, CUgraphExec executable) {
+CUresult GraphUpload(const Call& call, CUgraphExec executable, CUstream stream) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    ForwardLaunch(interception, executable, stream);
+  });
+}
+
+CUresult GraphLaunch(const Call& call, CUgraphExec executable, CUstream stream) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     interception.NoteWork();
     interception.shim().contexts().NoteLaunch();
-    if (interception.Forward()) interception.shim().pool().GraphLaunched(HandleOf(executable));
+    if (ForwardLaunch(interception, executable, stream))
+      interception.shim().pool().GraphLaunched(HandleOf(executable));
   });
 }
 

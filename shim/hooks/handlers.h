@@ -23,6 +23,7 @@ CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device);
 CUresult ContextDestroy(const Call& call, CUcontext context);
 CUresult GreenContextCreate(const Call& call, void** out, CUdevice device);
 CUresult GreenContextDestroy(const Call& call, void* context);
+CUresult SetLimit(const Call& call, CUlimit limit, size_t value);
 CUresult DoWork(const Call& call, CUfunction kernel);
 
 // block_hooks.cc
@@ -74,9 +75,15 @@ CUresult PoolImportPointer(const Call& call, CUdeviceptr* out);
 CUresult GraphAddAllocation(const Call& call, const CUDA_MEM_ALLOC_NODE_PARAMS* node);
 CUresult GraphAddNode(const Call& call, const void* parameters);
 CUresult GraphDestroy(const Call& call, CUgraph graph);
-CUresult GraphInstantiate(const Call& call, CUgraphExec* out, CUgraph graph);
+CUresult GraphInstantiate(const Call& call, CUgraphExec* out, CUgraph graph,
+                          CUDA_GRAPH_INSTANTIATE_PARAMS* parameters = nullptr);
 CUresult GraphUpdate(const Call& call, CUgraphExec executable, CUgraph graph);
 CUresult GraphExecDestroy(const Call& call, CUgraphExec executable);
-CUresult GraphLaunch(const Call& call, CUgraphExec executable);
+CUresult GraphUpload(const Call& call, CUgraphExec executable, CUstream stream);
+CUresult GraphLaunch(const Call& call, CUgraphExec executable, CUstream stream);
+
+// query_hooks.cc
+CUresult MemoryInfo(const Call& call, size_t* free, size_t* total);
+CUresult TotalMemory(const Call& call, size_t* total, CUdevice device);
 
 }  // namespace cumemshim

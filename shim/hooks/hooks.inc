@@ -12,6 +12,11 @@ HOOK(cuGetProcAddress_v2,
      (const char* name, void** function, int version, cuuint64_t flags, void* status),
      (name, function, version, flags, status), GetProcAddress(call, name, function))
 
+// How much memory there is.
+HOOK(cuMemGetInfo_v2, (size_t* free, size_t* total), (free, total), MemoryInfo(call, free, total))
+HOOK(cuDeviceTotalMem_v2, (size_t* total, CUdevice device), (total, device),
+     TotalMemory(call, total, device))
+
 // Synchronous blocks.
 HOOK(cuMemAlloc_v2, (CUdeviceptr* out, size_t size), (out, size),
      Allocate(call, Kind::kDevice, out, size))
@@ -117,7 +122,7 @@ HOOK(cuCtxCreate_v4, (CUcontext* out, void* parameters, unsigned flags, CUdevice
      (out, parameters, flags, device), ContextCreate(call, out, device))
 HOOK(cuCtxDestroy, (CUcontext context), (context), ContextDestroy(call, context))
 HOOK(cuCtxDestroy_v2, (CUcontext context), (context), ContextDestroy(call, context))
-WORDS(cuCtxSetLimit, Mark(call, Purpose::kContext))
+HOOK(cuCtxSetLimit, (CUlimit limit, size_t value), (limit, value), SetLimit(call, limit, value))
 WORDS(cuCtxEnablePeerAccess, Mark(call, Purpose::kContext))
 HOOK(cuGreenCtxCreate, (void** out, void* resources, CUdevice device, unsigned flags),
      (out, resources, device, flags), GreenContextCreate(call, out, device))
@@ -197,21 +202,25 @@ HOOK(cuGraphInstantiate_v2, (CUgraphExec* out, CUgraph graph, void* node, char* 
      (out, graph, node, log, size), GraphInstantiate(call, out, graph))
 HOOK(cuGraphInstantiateWithFlags, (CUgraphExec* out, CUgraph graph, unsigned long long flags),
      (out, graph, flags), GraphInstantiate(call, out, graph))
-HOOK(cuGraphInstantiateWithParams, (CUgraphExec* out, CUgraph graph, void* parameters),
-     (out, graph, parameters), GraphInstantiate(call, out, graph))
-HOOK(cuGraphInstantiateWithParams_ptsz, (CUgraphExec* out, CUgraph graph, void* parameters),
-     (out, graph, parameters), GraphInstantiate(call, out, graph))
+HOOK(cuGraphInstantiateWithParams,
+     (CUgraphExec* out, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* parameters),
+     (out, graph, parameters), GraphInstantiate(call, out, graph, parameters))
+HOOK(cuGraphInstantiateWithParams_ptsz,
+     (CUgraphExec* out, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* parameters),
+     (out, graph, parameters), GraphInstantiate(call, out, graph, parameters))
 HOOK(cuGraphExecUpdate, (CUgraphExec executable, CUgraph graph, void* node, void* result),
      (executable, graph, node, result), GraphUpdate(call, executable, graph))
 HOOK(cuGraphExecUpdate_v2, (CUgraphExec executable, CUgraph graph, void* result),
      (executable, graph, result), GraphUpdate(call, executable, graph))
 HOOK(cuGraphExecDestroy, (CUgraphExec executable), (executable), GraphExecDestroy(call, executable))
 HOOK(cuGraphLaunch, (CUgraphExec executable, CUstream stream), (executable, stream),
-     GraphLaunch(call, executable))
+     GraphLaunch(call, executable, stream))
 HOOK(cuGraphLaunch_ptsz, (CUgraphExec executable, CUstream stream), (executable, stream),
-     GraphLaunch(call, executable))
-WORDS(cuGraphUpload, Mark(call, Purpose::kObjects))
-WORDS(cuGraphUpload_ptsz, Mark(call, Purpose::kObjects))
+     GraphLaunch(call, executable, PerThread(stream)))
+HOOK(cuGraphUpload, (CUgraphExec executable, CUstream stream), (executable, stream),
+     GraphUpload(call, executable, stream))
+HOOK(cuGraphUpload_ptsz, (CUgraphExec executable, CUstream stream), (executable, stream),
+     GraphUpload(call, executable, PerThread(stream)))
 WORDS(cuGraphAddKernelNode, Mark(call, Purpose::kCode))
 WORDS(cuGraphAddKernelNode_v2, Mark(call, Purpose::kCode))
 // clang-format on

@@ -3,16 +3,73 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "shim/pressure/alerts.h"
+#include "shim/pressure/callback.h"
 #include "shim/process/guard.h"
 
 namespace cumemshim {
 
+namespace {
+
+// A callback that always claims to have freed something must not hang the program.
+constexpr int kMostRetries = 100;
+
+// Returns whether room was made for another attempt.
+bool Relieve(Interception& interception, int attempt) {
+  // The runtime holds its own locks around other calls, and the callback will call it.
+  const bool may_call_back = interception.is_allocation;
+  if (interception.result() != CUDA_ERROR_OUT_OF_MEMORY) {
+    if (may_call_back && interception.marker.warning)
+      CallPressureCallback(interception.marker.warning->AsEvent());
+    return false;
+  }
+  bool trimmed = false;
+  std::optional<Event> event;
+  Guard([&] {
+    trimmed = attempt == 0 && interception.TrimIdleMemory();
+    if (!trimmed) event = interception.OutOfMemory();
+  });
+  if (!event) return trimmed;
+  if (may_call_back && attempt < kMostRetries && CallPressureCallback(*event)) return true;
+  Guard([&] { AlertOutOfMemory(interception.shim(), *event, interception.kind()); });
+  return false;
+}
+
+}  // namespace
+
 CUresult Intercept(const Call& call, Purpose purpose, absl::FunctionRef<void(Interception&)> work) {
   Shim* const shim = in_bookkeeping ? nullptr : Shim::TrackingOrLateStart();
   if (shim == nullptr) return call.forward();
-  Interception interception(*shim, call, purpose);
-  Guard([&] { work(interception); });
-  return interception.Finish();
+  for (int attempt = 0;; ++attempt) {
+    Interception interception(*shim, call, purpose, attempt != 0);
+    Guard([&] { work(interception); });
+    const CUresult result = interception.Finish();
+    if (!interception.RanShort() || !Relieve(interception, attempt)) return result;
+  }
+}
+
+Interception::Interception(Shim& shim, const Call& call, Purpose purpose, bool is_retry)
+    : marker{.purpose = purpose}, shim_(shim), call_(call), is_retry_(is_retry) {
+  if (!shim.has_gpu_budget()) return;
+  // Only the current context's local memory can be put back.
+  const int device = shim.driver().CurrentDevice();
+  if (!shim.ledger().HasDevice(device) || !shim.ledger().account(device).HasBudget()) return;
+  marker.guarded_device = device;
+  marker.heap_size = shim.context_costs(device).heap_size();
+}
+
+bool Interception::Reserve(int device, Need need, Bytes bytes) {
+  const Admission admission = shim_.ledger().account(device).Admit(bytes, /*may_refuse=*/true);
+  marker.holds.push_back({device, admission.held});
+  Judged(device, need, bytes, admission);
+  return !admission.refused;
+}
+
+void Interception::Judged(int device, Need need, Bytes bytes, const Admission& admission) {
+  NoteAdmission(marker, shim_.ledger(), device, need, bytes, admission);
+  if (!admission.refused) return;
+  marker.denial = {need, bytes, admission.gauge, /*before_driver=*/true};
+  Fail(CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 bool Interception::Forward() {
@@ -37,7 +94,7 @@ bool Interception::ForwardTimed() {
 
 CUresult Interception::Finish() {
   Forward();
-  if (marker.grew || marker.warning || result_ == CUDA_ERROR_OUT_OF_MEMORY) {
+  if (marker.granted != 0 || marker.denial || !marker.holds.empty() || RanShort()) {
     Guard([&] { FollowUp(); });
   }
   errno = errno_;

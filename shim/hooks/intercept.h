@@ -1,5 +1,5 @@
-// The frame around every hook: whatever happens in our own work, the driver is called at most
-// once, and its result and errno reach the program.
+// The frame around every hook: whatever happens in our own work, the driver's result and errno
+// reach the program. A call is made again only after it has failed for memory and room was made.
 #pragma once
 
 #include <cuda.h>
@@ -22,8 +22,7 @@ struct Call {
 // A call while it is in our hands.
 class Interception {
  public:
-  Interception(Shim& shim, const Call& call, Purpose purpose)
-      : marker{.purpose = purpose}, shim_(shim), call_(call) {}
+  Interception(Shim& shim, const Call& call, Purpose purpose, bool is_retry);
 
   // Calls the driver unless the call already has a result. Returns whether it succeeded.
   bool Forward();
@@ -31,12 +30,24 @@ class Interception {
   bool ForwardTimed();
   // Gives the call a result without the driver.
   void Fail(CUresult error) { result_ = error; }
+  // Judges a need before the driver starts on it. The call fails, or the bytes are held for it.
+  bool Reserve(int device, Need need, Bytes bytes);
+  // Takes a verdict that was reached before the driver was called.
+  void Judged(int device, Need need, Bytes bytes, const Admission& admission);
   // Records what the call led to, and returns its result.
   CUresult Finish();
+  // After Finish.
+  bool RanShort() const { return marker.warning || result_ == CUDA_ERROR_OUT_OF_MEMORY; }
+  // Gives back idle pool memory after a refusal of ours. Returns whether there was any.
+  bool TrimIdleMemory();
+  // The event for a call that failed for memory.
+  Event OutOfMemory();
 
   Shim& shim() const { return shim_; }
   std::optional<CUresult> result() const { return result_; }
   std::uint64_t nanoseconds() const { return nanoseconds_; }
+  bool is_retry() const { return is_retry_; }
+  Kind kind() const { return kind_; }
   // The GPU that the call concerns, or else the current one, or else 0.
   int Device() const;
 
@@ -46,21 +57,23 @@ class Interception {
   SiteId HiddenSite(Purpose purpose, int device);
   // Notes that the current context is in use.
   void NoteWork() const;
-  // Adds an event with this call's site to the report, and prints it unless it is a repeat.
-  void Alert(Event event);
 
   CallMarker marker;
   Bytes requested = 0;
+  bool is_allocation = false;
   CUfunction kernel = nullptr;
+  Cause cause = Cause::kUnknown;  // Of a failure, where the hook knows it.
 
  private:
   // follow_up.cc
   void FollowUp();
   void AttributeHiddenMemory();
-  Event OutOfMemory(int device) const;
+  void RestoreLocalMemory();
+  void EndHolds();
 
   Shim& shim_;
   const Call& call_;
+  const bool is_retry_;
   std::optional<CUresult> result_;
   std::optional<SiteId> site_;
   Kind kind_ = Kind::kOther;

@@ -65,7 +65,7 @@ int Watch(Shim& shim, int fd, unsigned long number, void* argument) {
     CallMarker outside_hooks;
     CallMarker& call = current_call != nullptr ? *current_call : outside_hooks;
     if (!shim.kernel().Watch(request, call, forward)) result = 0;
-    if (outside_hooks.warning) shim.pool().Record(*outside_hooks.warning);
+    if (outside_hooks.warning) shim.pool().Record(outside_hooks.warning->AsEvent());
   });
   if (!result) forward();
   errno = error;

@@ -64,7 +64,7 @@ CUresult DestroyObject(const Call& call, Kind kind, Address handle) {
 CUresult ReserveAddresses(const Call& call, CUdeviceptr* out, size_t size) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     interception.requested = size;
-    interception.marker.denied = Cause::kAddressSpace;
+    interception.cause = Cause::kAddressSpace;
     if (interception.Forward())
       RecordObject(interception, Kind::kAddressRange, Address{*out}, size);
   });

@@ -1,5 +1,6 @@
 #include "shim/kernel/call_marker.h"
 
+#include "pool/budget/cause.h"
 #include "reporter/findings/build_report.h"
 #include "reporter/formats/text.h"
 #include "shim/process/guard.h"
@@ -13,20 +14,28 @@ constinit Throttle warning_throttle;
 
 }  // namespace
 
-void NoteAdmission(CallMarker& marker, int device, Bytes growth, const Admission& admission) {
+Bytes CallMarker::TakeHeld(int gpu, Bytes most) {
+  Bytes taken = 0;
+  for (Hold& hold : holds) {
+    const Bytes part = hold.device == gpu ? std::min(hold.bytes, most - taken) : 0;
+    hold.bytes -= part;
+    taken += part;
+  }
+  return taken;
+}
+
+void NoteAdmission(CallMarker& marker, const Ledger& ledger, int device, Need need, Bytes growth,
+                   const Admission& admission) {
   marker.device = device;
-  if (admission.refused) marker.denied = Cause::kBudget;
+  if (admission.refused) marker.denial = {need, growth, admission.gauge};
   if (!admission.warn || marker.warning) return;
-  marker.warning = {.type = EventType::kWarning,
-                    .cause = admission.cause,
-                    .device = device,
-                    .requested = growth,
-                    .committed = admission.committed,
-                    .limit = admission.limit};
+  marker.warning = {device, need, growth, admission.gauge,
+                    CauseOf(ledger.account(device), admission.gauge,
+                            SaturatingSub(growth, admission.gauge.Room()))};
   // Written before the request is forwarded, in case the machine does not come back from it.
-  marker.warning_printed = warning_throttle.Allows();
-  if (marker.warning_printed) {
-    Guard([&] { Log(LogLevel::kWarn, {Headline(DescribeEvent(*marker.warning))}); });
+  marker.warning->printed = warning_throttle.Allows();
+  if (marker.warning->printed) {
+    Guard([&] { Log(LogLevel::kWarn, {Headline(DescribeEvent(marker.warning->AsEvent()))}); });
   }
 }
 

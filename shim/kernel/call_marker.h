@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "pool/ledger/device_account.h"
+#include "pool/ledger/ledger.h"
 #include "pool/region/region.h"
 #include "shim/kernel/rm_request.h"
 
@@ -14,6 +15,39 @@ struct HiddenObject {
   RmObject object;
   Purpose purpose = Purpose::kUnattributed;
   int device = 0;
+  SiteId site = SiteId::kUnknown;  // Known already if it replaces what the same site had.
+};
+
+// Bytes of a GPU's budget that are set aside for the rest of the call.
+struct Hold {
+  int device = 0;
+  Bytes bytes = 0;
+};
+
+// A request that was turned down. The driver may still recover, so the call's result decides.
+struct Denial {
+  Need need = Need::kAllocation;
+  Bytes bytes = 0;
+  Gauge gauge;
+  bool before_driver = false;  // The call was not forwarded.
+};
+
+struct Warning {
+  int device = 0;
+  Need need = Need::kAllocation;
+  Bytes requested = 0;
+  Gauge gauge;
+  Cause cause = Cause::kUnknown;
+  bool printed = false;
+
+  Event AsEvent() const {
+    return {.type = EventType::kWarning,
+            .cause = cause,
+            .device = device,
+            .need = need,
+            .requested = requested,
+            .gauge = gauge};
+  }
 };
 
 // Joins the two boundaries: a hook says what its thread is doing in the driver, and the kernel
@@ -21,20 +55,26 @@ struct HiddenObject {
 struct CallMarker {
   Purpose purpose = Purpose::kUnattributed;
   PoolId pool = PoolId::kNone;
-  // Only an allocation call survives a refusal; elsewhere one can break the process for good.
-  bool may_refuse = false;
+  bool allocates = false;
   bool creates_context = false;
   bool ends_context = false;
+  // Where growth of local memory, and a device heap of this size, may be refused.
+  int guarded_device = -1;
+  Bytes heap_size = 0;
+  bool restores_local_memory = false;
 
-  bool grew = false;
+  Bytes granted = 0;
   std::vector<HiddenObject> hidden;
+  std::vector<Hold> holds;
+  // The driver frees its block of local memory before it asks for a larger one.
+  std::optional<Commitment> lost_local_memory;
   std::uint64_t kernel_nanoseconds = 0;
-  // Why a request was turned down. The driver may still recover, so the call's result decides.
-  Cause denied = Cause::kUnknown;
-  Bytes denied_bytes = 0;
+  std::optional<Denial> denial;
   int device = -1;
-  std::optional<Event> warning;
-  bool warning_printed = false;
+  std::optional<Warning> warning;
+
+  // Takes up to `most` from what is held on a GPU.
+  Bytes TakeHeld(int gpu, Bytes most);
 };
 
 // Null outside hooked calls.
@@ -42,6 +82,7 @@ inline constinit thread_local CallMarker* current_call [[gnu::tls_model("initial
 
 // Notes the answer to a request for `growth` more bytes, and writes the warning line if one is due.
 // Safe under the driver's locks.
-void NoteAdmission(CallMarker& marker, int device, Bytes growth, const Admission& admission);
+void NoteAdmission(CallMarker& marker, const Ledger& ledger, int device, Need need, Bytes growth,
+                   const Admission& admission);
 
 }  // namespace cumemshim

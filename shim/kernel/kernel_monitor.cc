@@ -24,10 +24,36 @@ bool IsLocalMemory(Bytes size, const GpuIdentity& gpu) {
   return step != 0 && size % step == 0 && size >= 16 * step;
 }
 
-Purpose Classify(const RmRequest& request, const CallMarker& call, const GpuIdentity& gpu) {
-  if (call.may_refuse || call.creates_context) return call.purpose;
+Purpose Classify(const RmRequest& request, const CallMarker& call, bool is_local) {
+  if (call.restores_local_memory && call.lost_local_memory && is_local)
+    return call.lost_local_memory->purpose;
+  if (call.allocates || call.creates_context) return call.purpose;
   if (request.is_for_pool() && call.purpose == Purpose::kObjects) return Purpose::kGraphs;
-  return IsLocalMemory(request.size(), gpu) ? Purpose::kLocalMemory : call.purpose;
+  return is_local ? Purpose::kLocalMemory : call.purpose;
+}
+
+bool IsResizing(const RmObjects::Node& freed, const CallMarker& call) {
+  return freed.is_local_memory && freed.commitment.device == call.guarded_device &&
+         !call.ends_context;
+}
+
+// For a request that the kernel itself turned down.
+Need UnmetNeed(Purpose purpose, const CallMarker& call) {
+  if (call.allocates) return Need::kAllocation;
+  if (call.creates_context) return Need::kContext;
+  if (purpose == Purpose::kGraphs) return Need::kGraph;
+  return purpose == Purpose::kLocalMemory ? Need::kLocalMemory : Need::kDriver;
+}
+
+// Anything but kDriver survives a refusal. Elsewhere one can break the process for good.
+Need RefusableNeed(const RmRequest& request, const CallMarker& call, int device,
+                   bool is_local_memory) {
+  if (call.restores_local_memory) return Need::kDriver;
+  if (call.allocates) return Need::kAllocation;
+  if (call.guarded_device != device || call.creates_context) return Need::kDriver;
+  if (is_local_memory && call.lost_local_memory) return Need::kLocalMemory;
+  const bool is_heap = call.heap_size != 0 && request.size() - call.heap_size <= kDriverBlock;
+  return is_heap ? Need::kDeviceHeap : Need::kDriver;
 }
 
 }  // namespace
@@ -105,6 +131,16 @@ void KernelMonitor::Learn(const RmRequest& request) {
   }
 }
 
+std::optional<Bytes> KernelMonitor::Admit(Bytes bytes, Need need, int device, CallMarker& call) {
+  const Bytes covered = call.TakeHeld(device, bytes);
+  const Admission admission =
+      ledger_.account(device).Admit(bytes - covered, need != Need::kDriver && covered < bytes);
+  NoteAdmission(call, ledger_, device, need, bytes - covered, admission);
+  if (!admission.refused) return covered + admission.held;
+  if (covered != 0) call.holds.push_back({device, covered});
+  return std::nullopt;
+}
+
 bool KernelMonitor::Allocate(RmRequest& request, CallMarker& call, Forward forward) {
   std::unique_lock lock(mutex_);
   const std::optional<std::uint32_t> instance = objects_.DeviceInstanceOf(request.parent());
@@ -113,36 +149,44 @@ bool KernelMonitor::Allocate(RmRequest& request, CallMarker& call, Forward forwa
 
   RmObjects::Node node{request.parent().handle, instance.value_or(0), /*is_memory=*/true};
   Commitment& commitment = node.commitment;
-  const Bytes admitted = RoundUp(request.size(), kDriverBlock);
+  const Bytes rounded = RoundUp(request.size(), kDriverBlock);
+  Bytes held = 0;
   if (gpu && ledger_.account(gpu->device).TrustsKernel()) {
-    const Admission admission = ledger_.account(gpu->device).Admit(admitted, call.may_refuse);
-    NoteAdmission(call, gpu->device, admitted, admission);
-    if (admission.refused) {
+    const bool is_local = IsLocalMemory(request.size(), gpu->identity);
+    const Purpose purpose = Classify(request, call, is_local);
+    node.is_local_memory = is_local && !IsReserved(purpose);
+    const std::optional<Bytes> admitted =
+        Admit(rounded, RefusableNeed(request, call, gpu->device, node.is_local_memory), gpu->device,
+              call);
+    if (!admitted) {
       request.Refuse();
       return false;
     }
+    held = *admitted;
     node.is_charged = true;
-    commitment = {gpu->device, Classify(request, call, gpu->identity), call.pool};
+    commitment = {gpu->device, purpose, call.pool};
   }
   const absl::Cleanup settle = [&] {
-    if (node.is_charged) ledger_.Commit(admitted, commitment);
+    if (node.is_charged) ledger_.Commit(held, commitment);
   };
 
   if (!forward()) return true;
   if (request.RanOutOfMemory()) {
-    call.denied =
-        commitment.purpose == Purpose::kLocalMemory ? Cause::kLocalMemory : Cause::kDeviceFull;
-    call.denied_bytes = admitted;
+    call.denial = {UnmetNeed(commitment.purpose, call), rounded, {Limiter::kDevice}};
   }
   if (!request.Succeeded() || !instance) return true;
   commitment.size = request.size();
-  call.grew = true;
+  call.granted += commitment.size;
+  const std::optional<Commitment> replaced =
+      node.is_local_memory ? std::exchange(call.lost_local_memory, std::nullopt) : std::nullopt;
+  const SiteId site = replaced && call.restores_local_memory ? replaced->site : SiteId::kUnknown;
+
   lock.lock();
   // A handle that is given out again was freed in some way that we did not see.
   Release(objects_.Remove(request.object()));
   objects_.Add(request.object(), node);
   if (node.is_charged && !IsReserved(commitment.purpose)) {
-    call.hidden.push_back({request.object(), commitment.purpose, commitment.device});
+    call.hidden.push_back({request.object(), commitment.purpose, commitment.device, site});
   }
   return true;
 }
@@ -157,14 +201,19 @@ void KernelMonitor::Attribute(const HiddenObject& hidden, SiteId site) {
   }
 }
 
-void KernelMonitor::Free(const RmRequest& request, const CallMarker& call, Forward forward) {
+void KernelMonitor::Free(const RmRequest& request, CallMarker& call, Forward forward) {
   // The handle goes first, since another thread may be given it at once. The bytes go last, so
   // that the budget never lends out what the kernel still holds.
   std::unique_lock lock(mutex_);
   const RmObjects::Removed removed = objects_.Remove(request.object());
   lock.unlock();
   if (forward() && request.Succeeded()) {
-    Release(removed, call.ends_context);
+    if (removed.size() != 1 || !IsResizing(removed[0].second, call))
+      return Release(removed, call.ends_context);
+    // Its bytes are kept from other threads, so that it can be put back.
+    const Commitment& old = call.lost_local_memory.emplace(removed[0].second.commitment);
+    call.holds.push_back({old.device, old.size});
+    ledger_.Release(old, /*with_context=*/false, /*hold=*/true);
     return;
   }
   lock.lock();

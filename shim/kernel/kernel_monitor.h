@@ -39,7 +39,9 @@ class KernelMonitor {
   bool UnderstandsDriver(const RmRequest& request);
   void Learn(const RmRequest& request);
   bool Allocate(RmRequest& request, CallMarker& call, Forward forward);
-  void Free(const RmRequest& request, const CallMarker& call, Forward forward);
+  // Returns the bytes that are held for the request, or nothing if it is refused.
+  std::optional<Bytes> Admit(Bytes bytes, Need need, int device, CallMarker& call);
+  void Free(const RmRequest& request, CallMarker& call, Forward forward);
   void Release(const RmObjects::Removed& removed, bool with_context = false);
   std::optional<PciAddress> AddressOf(std::uint32_t device_instance) const;
   std::optional<Gpu> GpuOf(std::uint32_t device_instance) const;

@@ -21,6 +21,7 @@ class RmObjects {
     bool is_memory = false;
     bool is_charged = false;  // Not before CUDA starts, nor on a GPU that CUDA does not see.
     Commitment commitment;
+    bool is_local_memory = false;
   };
   using Removed = std::vector<std::pair<RmObject, Node>>;
 

@@ -4,6 +4,7 @@
 
 #include "include/cumemshim.h"
 #include "reporter/formats/text.h"
+#include "shim/pressure/callback.h"
 #include "shim/process/export.h"
 #include "shim/process/guard.h"
 #include "shim/process/log.h"
@@ -54,6 +55,14 @@ CUMEMSHIM_EXPORT int cumemshim_get_usage(int device, cumemshim_usage* usage, std
     // The caller may have been built with an older or a newer header.
     std::memset(usage, 0, size);
     std::memcpy(usage, &known, std::min(size, sizeof(known)));
+    return 0;
+  });
+}
+
+CUMEMSHIM_EXPORT int cumemshim_set_pressure_callback(cumemshim_pressure_callback callback,
+                                                     void* data) {
+  return ReturnToC([&] {
+    SetPressureCallback(callback, data);
     return 0;
   });
 }

@@ -58,7 +58,10 @@ bool CudaStartedUnseen() {
 
 int ReportAtExit() {
   if (Shim* const shim = Shim::Tracking()) {
-    return Publish(MakeReport(shim, shim->settings().fail_on, /*at_exit=*/true), shim->settings());
+    const int status =
+        Publish(MakeReport(shim, shim->settings().fail_on, /*at_exit=*/true), shim->settings());
+    shim->state_file().Remove();
+    return status;
   }
   if (!CudaStartedUnseen()) return 0;
   ParsedSettings parsed = ParseSettings(OurVariables(environ));
@@ -121,11 +124,11 @@ void InForkedChild() {
 
 }  // namespace
 
-void AnnounceToRun(const Settings& settings) {
+void AnnounceToRun(const Settings& settings, const std::string& state_file) {
   if (settings.run_dir.empty()) return;
   const QuietIo quiet;
   announced_at = MonotonicNanoseconds();
-  WriteFileAtomically(RunFile(settings, ".started"), "");
+  WriteFileAtomically(RunFile(settings, ".started"), state_file);
 }
 
 void WatchForExit() {

@@ -27,16 +27,19 @@ unsigned Rank() {
 
 }  // namespace
 
-std::string ExpandReportPath(const std::string& pattern) {
-  utsname host{};
-  uname(&host);
-  std::string path = absl::StrReplaceAll(pattern, {{"%p", absl::StrCat(getpid())},
-                                                   {"%r", absl::StrCat(Rank())},
-                                                   {"%h", host.nodename},
-                                                   {"%%", "%"}});
+std::string AbsolutePath(const std::string& path) {
   std::string folder(PATH_MAX, '\0');
   if (path.starts_with('/') || getcwd(folder.data(), folder.size()) == nullptr) return path;
   return absl::StrCat(folder.c_str(), "/", path);
+}
+
+std::string ExpandReportPath(const std::string& pattern) {
+  utsname host{};
+  uname(&host);
+  return AbsolutePath(absl::StrReplaceAll(pattern, {{"%p", absl::StrCat(getpid())},
+                                                    {"%r", absl::StrCat(Rank())},
+                                                    {"%h", host.nodename},
+                                                    {"%%", "%"}}));
 }
 
 std::string WhyUnwritable(const std::string& path) {

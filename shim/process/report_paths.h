@@ -4,6 +4,8 @@
 
 namespace cumemshim {
 
+std::string AbsolutePath(const std::string& path);
+
 // Replaces %p, %r, %h and %%, and makes the path absolute, since the program may change directory.
 std::string ExpandReportPath(const std::string& pattern);
 

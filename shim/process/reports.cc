@@ -16,14 +16,6 @@
 namespace cumemshim {
 namespace {
 
-std::string CommandLine() {
-  std::string command;
-  if (!ReadFile("/proc/self/cmdline", 64 * kKiB, command)) return program_invocation_name;
-  command.resize(command.find_last_not_of('\0') + 1);
-  std::replace(command.begin(), command.end(), '\0', ' ');
-  return command;
-}
-
 std::vector<std::string> BlindSpots(Shim* shim, const Report& report) {
   if (shim == nullptr) {
     return {report.at_exit
@@ -39,11 +31,20 @@ std::vector<std::string> BlindSpots(Shim* shim, const Report& report) {
     spots.push_back("CUPTI saw " + FormatBytes(report.audit->missed_bytes) + " in " +
                     Count(report.audit->missed, "allocation") + " that the ledger missed");
   }
+  if (!shim->group_problem().empty()) spots.push_back(shim->group_problem());
   if (HadInternalFailure()) spots.emplace_back("after an internal failure, some calls were missed");
   return spots;
 }
 
 }  // namespace
+
+std::string CommandLine() {
+  std::string command;
+  if (!ReadFile("/proc/self/cmdline", 64 * kKiB, command)) return program_invocation_name;
+  command.resize(command.find_last_not_of('\0') + 1);
+  std::replace(command.begin(), command.end(), '\0', ' ');
+  return command;
+}
 
 Report MakeReport(Shim* shim, const Gates& gates, bool at_exit) {
   const QuietIo quiet;
@@ -53,6 +54,7 @@ Report MakeReport(Shim* shim, const Gates& gates, bool at_exit) {
     // At exit the driver has shut down, and is left alone.
     if (!at_exit) shim->fallback().RefreshAll();
     report.audit = shim->audit().Read(/*flush=*/!at_exit);
+    report.group = shim->settings().group;
     report.shim_memory = OwnMemory(shim->ledger().region());
     snapshot = shim->pool().TakeSnapshot();
   }
@@ -73,12 +75,16 @@ EventReport DescribeNow(Shim& shim, const Event& event) {
   return DescribeEvent(event, SiteIndex(snapshot, LinesFromHelper));
 }
 
+std::string OwnerOf(Shim& shim, SiteId site) {
+  const QuietIo quiet;
+  const Snapshot snapshot = ReadSitesOf(shim.ledger().region(), {.site = site});
+  const auto no_lines = [](const auto& /*path*/, auto /*addresses*/) { return SourceLines{}; };
+  return SiteIndex(snapshot, no_lines).OriginOf(site).owner;
+}
+
 Report GrowthNow(Shim& shim) {
   const QuietIo quiet;
-  Snapshot snapshot = ReadSnapshot(shim.ledger(), {});
-  snapshot.events = {};
-  std::erase_if(snapshot.sites, [](const SiteSnapshot& site) { return !site.growth; });
-  return BuildReport({.at_exit = false}, snapshot, {}, LinesFromHelper);
+  return BuildReport({.at_exit = false}, ReadGrowingSites(shim.ledger()), {}, LinesFromHelper);
 }
 
 }  // namespace cumemshim

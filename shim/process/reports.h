@@ -7,6 +7,8 @@
 
 namespace cumemshim {
 
+std::string CommandLine();
+
 // With no shim, a report which says that CUDA was not seen.
 Report MakeReport(Shim* shim, const Gates& gates, bool at_exit);
 
@@ -16,6 +18,8 @@ int SaveReport(const Report& report, const std::string& path);
 // Names one event's sites while the program runs.
 EventReport DescribeNow(Shim& shim, const Event& event);
 
+// The library or allocator that calls CUDA there; empty for the program.
+std::string OwnerOf(Shim& shim, SiteId site);
 // A report of only the sites that are growing.
 Report GrowthNow(Shim& shim);
 

@@ -7,14 +7,21 @@
 
 #include <cstdio>
 
+#include <ctime>
 #include "absl/strings/str_cat.h"
+#include "pool/region/fixed_text.h"
+#include "reporter/state/state_folder.h"
 #include "shim/process/guard.h"
 #include "shim/process/lifecycle.h"
 #include "shim/process/log.h"
 #include "shim/process/report_paths.h"
+#include "shim/process/reports.h"
 
 namespace cumemshim {
 namespace {
+
+// Other processes change what the device can give, and asking takes some 6 microseconds.
+constexpr std::uint64_t kCapacityLife = 20'000'000;
 
 constinit std::atomic<Shim*> instance = nullptr;
 constinit std::atomic<Shim*> tracking = nullptr;
@@ -57,7 +64,7 @@ void CheckBudgetsApply(const Settings& settings, const std::vector<GpuDescriptio
 
 }  // namespace
 
-Shim::Shim(Region& region) : pool_(region, MonotonicNanoseconds) {}
+Shim::Shim(Region& region) : region_(region), pool_(region, MonotonicNanoseconds) {}
 
 Shim* Shim::Get() {
   Shim* shim = instance.load(std::memory_order_acquire);
@@ -107,6 +114,8 @@ void Shim::ReadSettings() {
       parsed.warnings.push_back(absl::StrCat("the report ", path, " cannot be written: ", problem));
     }
   }
+  std::string& state_dir = parsed.settings.state_dir;
+  state_dir = state_dir.empty() ? DefaultStateFolder() : AbsolutePath(state_dir);
   if (!parsed.warnings.empty()) Log(LogLevel::kWarn, parsed.warnings);
   settings_ = std::move(parsed.settings);
   settings_read_ = true;
@@ -124,27 +133,70 @@ void Shim::AttachDevices() {
   std::vector<GpuDescription> gpus = driver_.DescribeGpus();
   if (gpus.empty()) return;
   CheckBudgetsApply(settings_, gpus);
-  for (GpuDescription& gpu : gpus) {
-    const int device = ledger().device_count();
-    gpu.info.budget = settings_.BudgetFor(device, gpu.info.uuid, gpu.info.total);
-    pool_.AddDevice(gpu.info, settings_.warn);
-    // An integrated GPU's memory does not come by the requests that we decode.
-    const bool exact = !gpu.info.integrated && kernel_.Attach(device, gpu.kernel);
-    if (!exact) pool_.StopTrustingKernel(device);
-    Log(LogLevel::kDebug,
-        {absl::StrCat("GPU ", device, " is ", gpu.info.name, ", ", gpu.info.uuid,
-                      "; its kernel requests are ", exact ? "decoded" : "not understood")});
+  OpenFiles();
+  if (settings_.host_budget) {
+    const Bytes ram = static_cast<Bytes>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+    // A size to warn at is meant for the GPUs.
+    const Limit warn = settings_.warn.bytes == kUnlimited ? settings_.warn : Settings{}.warn;
+    ledger().SetHostBudget({settings_.host_budget->Of(ram), warn, group_.Share("host")});
   }
+  for (GpuDescription& gpu : gpus) AddDevice(std::move(gpu));
   tracking = this;
   lock.unlock();
-  AnnounceToRun(settings_);
+  AnnounceToRun(settings_, state_file_.path());
   if (settings_.cupti) audit_.Start();
+}
+
+void Shim::OpenFiles() {
+  ProcessRecord& process = region_.process;
+  process.pid = getpid();
+  process.started_on = std::time(nullptr);
+  SetText(process.command, CommandLine());
+  SetText(process.group, settings_.group);
+  SetText(process.run_dir, settings_.run_dir);
+  if (settings_.keeps_state) {
+    const std::string problem = state_file_.Open(settings_.state_dir);
+    if (!problem.empty()) {
+      Log(LogLevel::kInfo, {"no state file in " + settings_.state_dir +
+                            ", so no report if this process is killed: " + problem});
+    }
+    ledger().sites().SetBacking(&state_file_);
+  }
+  if (settings_.group.empty()) return;
+  if (const std::string problem = group_.Join(DefaultStateFolder(), settings_.group);
+      !problem.empty()) {
+    group_problem_ = absl::StrCat(
+        "this process has the whole budget to itself, since it could not join the group in ",
+        DefaultStateFolder(), ": ", problem);
+    Log(LogLevel::kWarn, {group_problem_});
+  }
+}
+
+void Shim::AddDevice(GpuDescription gpu) {
+  const int device = ledger().device_count();
+  gpu.info.budget = settings_.BudgetFor(device, gpu.info.uuid, gpu.info.total);
+  const bool has_budget = gpu.info.budget != kUnlimited;
+  has_gpu_budget_ |= has_budget;
+  pool_.AddDevice(gpu.info, settings_.warn, has_budget ? group_.Share(gpu.info.uuid) : nullptr);
+  context_costs_[device].Predict(gpu.kernel.resident_threads);
+  // An integrated GPU's memory does not come by the requests that we decode.
+  const bool exact = !gpu.info.integrated && kernel_.Attach(device, gpu.kernel);
+  if (!exact) pool_.StopTrustingKernel(device);
+  Log(LogLevel::kDebug,
+      {absl::StrCat("GPU ", device, " is ", gpu.info.name, ", ", gpu.info.uuid,
+                    "; its kernel requests are ", exact ? "decoded" : "not understood")});
 }
 
 void Shim::UpdateCapacity(int device) {
   if (driver_.CurrentDevice() != device) return;
-  if (const std::optional<Bytes> free = driver_.FreeMemory())
+  if (const std::optional<Bytes> free = driver_.FreeMemory()) {
     ledger().account(device).SetFree(*free);
+    capacity_expires_[device] = MonotonicNanoseconds() + kCapacityLife;
+  }
+}
+
+bool Shim::CapacityIsStale(int device) const {
+  return MonotonicNanoseconds() >= capacity_expires_[device].load(std::memory_order_relaxed);
 }
 
 }  // namespace cumemshim

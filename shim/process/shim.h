@@ -7,12 +7,15 @@
 #include "pool/settings/settings.h"
 #include "pool/tracking_pool.h"
 #include "shim/audit/cupti_audit.h"
+#include "shim/driver/context_costs.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/fallback.h"
 #include "shim/driver/graph_reader.h"
 #include "shim/driver/queries.h"
 #include "shim/kernel/kernel_monitor.h"
 #include "shim/stacks/stack_capture.h"
+#include "shim/state/group_file.h"
+#include "shim/state/state_file.h"
 
 namespace cumemshim {
 
@@ -43,6 +46,14 @@ class Shim {
   SiteId CaptureSite(const SiteKey& key) { return stacks_.Capture(key, settings_.stack_depth); }
   // Asks the driver what is free, if `device` is the current one.
   void UpdateCapacity(int device);
+  bool CapacityIsStale(int device) const;
+  bool has_gpu_budget() const { return has_gpu_budget_; }
+  // Counts an allocation call, and returns whether it is the one to refuse.
+  bool InjectsFailure() {
+    return settings_.fail_nth != 0 && ++allocation_calls_ == settings_.fail_nth;
+  }
+  // Empty unless this process could not join its group.
+  const std::string& group_problem() const { return group_problem_; }
 
   TrackingPool& pool() { return pool_; }
   Ledger& ledger() { return pool_.ledger(); }
@@ -52,9 +63,13 @@ class Shim {
   Fallback& fallback() { return fallback_; }
   const GraphReader& graph_reader() const { return graph_reader_; }
   CuptiAudit& audit() { return audit_; }
+  ContextCosts& context_costs(int device) { return context_costs_[device]; }
+  const StateFile& state_file() const { return state_file_; }
 
  private:
   explicit Shim(Region& region);
+  void OpenFiles();
+  void AddDevice(GpuDescription gpu);
 
   std::mutex start_mutex_;
   bool settings_read_ = false;
@@ -62,6 +77,14 @@ class Shim {
   DriverQueries driver_;
   GraphReader graph_reader_;
   CuptiAudit audit_;
+  bool has_gpu_budget_ = false;
+  std::atomic<std::int64_t> allocation_calls_ = 0;
+  std::array<std::atomic<std::uint64_t>, kMaxDevices> capacity_expires_{};
+  std::array<ContextCosts, kMaxDevices> context_costs_;
+  Region& region_;
+  StateFile state_file_{region_};
+  GroupFile group_;
+  std::string group_problem_;
   TrackingPool pool_;
   KernelMonitor kernel_{pool_.ledger()};
   StackCapture stacks_{pool_.ledger().sites()};

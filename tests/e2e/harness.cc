@@ -79,6 +79,7 @@ Outcome RunPlain(const Arguments& arguments, Environment environment) {
     environment.try_emplace("LD_LIBRARY_PATH", Root() + "/tests/sim");
     environment["LD_PRELOAD"] += ":" + Root() + "/tests/sim/libsimkernel.so";
   }
+  environment.try_emplace("CUMEMSHIM_STATE_DIR", "state");
   const fs::path folder = NewFolder();
   const pid_t child = fork();
   if (child == 0) Exec(arguments, environment, folder);
@@ -106,6 +107,20 @@ Outcome RunExactly(const std::string& name, const Environment& environment) {
   outcome.ExpectCommittedEqualsNvml();
   return outcome;
 }
+
+Outcome RunWatched(Arguments arguments, Environment environment) {
+  arguments.insert(arguments.begin(), Program("watch"));
+  environment.try_emplace("SIMGPU_SHARED", "card");
+  return RunShimmed(arguments, environment);
+}
+
+Json StateOf(const Outcome& run) {
+  const Outcome printed = RunPlain({Command(), "report", "--format", "json", run.folder / "state"});
+  if (printed.status != 0) throw std::runtime_error(printed.err + run.err);
+  return Json::parse(printed.out);
+}
+
+Environment Budget(const std::string& size) { return {{"CUMEMSHIM_BUDGET", size}}; }
 
 std::uint64_t Outcome::Fact(const std::string& name) const {
   const std::size_t at = ("\n" + out).rfind("\n" + name + "=");

@@ -62,6 +62,11 @@ Outcome RunShimmed(const Arguments& arguments, Environment environment = {});
 Outcome RunScenario(const std::string& name, const Environment& environment = {});
 // RunScenario, expecting status 0 and committed equal to NVML at every checkpoint.
 Outcome RunExactly(const std::string& name, const Environment& environment = {});
+// RunShimmed, with NVML polled from outside for the fact "watched_peak".
+Outcome RunWatched(Arguments arguments, Environment environment);
+// `cumemshim report --format json` on the one state file that a run left.
+Json StateOf(const Outcome& run);
+Environment Budget(const std::string& size);
 
 int CountOf(const std::string& text, const std::string& part);
 std::uint64_t Number(const Json& value);

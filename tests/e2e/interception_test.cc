@@ -79,7 +79,12 @@ TEST(Linkage, ExportsOnlyTheHooksAndTheCApi) {
 #define HOOK(symbol, parameters, arguments, handler) #symbol,
 #define WORDS(symbol, handler) #symbol,
 #include "shim/hooks/hooks.inc"
-      "dlsym", "ioctl", "cumemshim_write_report", "cumemshim_get_usage"};
+      "dlsym",
+      "ioctl",
+      "cumemshim_write_report",
+      "cumemshim_get_usage",
+      "cumemshim_set_pressure_callback",
+      "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"};
   EXPECT_EQ(LastWords(RunPlain({"nm", "-D", "--defined-only", Library()}).out, " "), expected);
 }
 

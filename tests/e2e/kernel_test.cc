@@ -42,7 +42,8 @@ TEST(Kernel, WithoutABudgetTheWarningAllowsForOtherProcesses) {
   const Json events = run.Report()["events"];
   EXPECT_EQ(events[0]["type"], "warning");
   EXPECT_EQ(events[0]["limit"], 2 * kGiB);
-  EXPECT_EQ(events[1]["cause"], "device_full");
+  EXPECT_EQ(events[1]["cause"], "other_process");
+  EXPECT_THAT(run.err, HasSubstr("6.00 GiB in pid 1"));
 }
 
 TEST(Kernel, TheFirstRequestIsJudgedByWhatIsFreeEvenUnderALargerBudget) {
@@ -50,7 +51,7 @@ TEST(Kernel, TheFirstRequestIsJudgedByWhatIsFreeEvenUnderALargerBudget) {
   const Outcome run = RunScenario(
       "OneLargeRequest",
       {{"SIMGPU_MIB", "8192"}, {"SIMGPU_OTHERS_MIB", "6144"}, {"CUMEMSHIM_BUDGET", "7G"}});
-  EXPECT_THAT(run.err, HasSubstr("of the 2.00 GiB that the device can give"));
+  EXPECT_THAT(run.err, HasSubstr("of the 2.00 GiB that other processes leave"));
 }
 
 TEST(Fallback, IdleMemoryThatDoesNotFitIsNoWayRoundTheBudget) {

@@ -4,7 +4,8 @@ add_compile_options(-g)
 
 add_executable(scenarios budget_scenarios.cc family_scenarios.cc graph_scenarios.cc
                host_scenarios.cc kernels.cc leak_scenarios.cc ledger_scenarios.cc
-               model_scenarios.cc problem_scenarios.cc scenario.cc)
+               model_scenarios.cc group_scenarios.cc pressure_scenarios.cc problem_scenarios.cc
+                         route_scenarios.cc scenario.cc state_scenarios.cc)
 target_link_libraries(scenarios PRIVATE sim_cuda Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(lookup lookup.cc)
@@ -23,3 +24,11 @@ target_link_libraries(c_user PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(demo demo.cc)
 target_link_libraries(demo PRIVATE sim_cuda)
+
+add_executable(watch watch.cc)
+target_link_libraries(watch PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+
+add_library(c10 SHARED c10.cc)
+add_library(c10_cuda MODULE c10_cuda.cc)
+target_link_libraries(c10_cuda PRIVATE c10 sim_cuda)
+

@@ -73,26 +73,38 @@ inline std::string Uuid(int device) {
   return text;
 }
 
-// 0 if NVML does not list this process.
-inline unsigned long long NvmlUsed(int device) {
+inline void* NvmlFunction(const char* name) {
+  return dlsym(dlopen("libnvidia-ml.so.1", RTLD_LAZY), name);
+}
+
+inline bool StartNvml() {
+  static const int error = reinterpret_cast<int (*)()>(NvmlFunction("nvmlInit_v2"))();
+  return error == 0;
+}
+
+// The sum over the processes on an NVML device that `counts` accepts.
+template <typename Filter>
+unsigned long long NvmlSum(void* device, const Filter& counts) {
   struct Process {
-    unsigned pid;
+    int pid;
     unsigned long long used;
     unsigned instances[2];
   } processes[256];
-  void* const nvml = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
-  static const int started = reinterpret_cast<int (*)()>(dlsym(nvml, "nvmlInit_v2"))();
-  if (started != 0) return 0;
-  void* handle = nullptr;
   unsigned count = 256;
-  CHECK(reinterpret_cast<int (*)(const char*, void**)>(dlsym(nvml, "nvmlDeviceGetHandleByUUID"))(
-      Uuid(device).c_str(), &handle));
   CHECK(reinterpret_cast<int (*)(void*, unsigned*, Process*)>(
-      dlsym(nvml, "nvmlDeviceGetComputeRunningProcesses_v3"))(handle, &count, processes));
-  for (unsigned i = 0; i < count; ++i) {
-    if (processes[i].pid == static_cast<unsigned>(getpid())) return processes[i].used;
-  }
-  return 0;
+      NvmlFunction("nvmlDeviceGetComputeRunningProcesses_v3"))(device, &count, processes));
+  unsigned long long sum = 0;
+  for (unsigned i = 0; i < count; ++i) sum += counts(processes[i].pid) ? processes[i].used : 0;
+  return sum;
+}
+
+// 0 if NVML does not list this process.
+inline unsigned long long NvmlUsed(int device) {
+  if (!StartNvml()) return 0;
+  void* handle = nullptr;
+  CHECK(reinterpret_cast<int (*)(const char*, void**)>(NvmlFunction("nvmlDeviceGetHandleByUUID"))(
+      Uuid(device).c_str(), &handle));
+  return NvmlSum(handle, [](int pid) { return pid == getpid(); });
 }
 
 // Writes NAME.json and NAME.nvml, which has a line for each of the first `devices` GPUs.

@@ -10,10 +10,13 @@ thread_local std::size_t context_depth = 0;
 
 CUresult Start(CUcontext context) {
   if (context->alive) return CUDA_SUCCESS;
+  bool& unavailable = TheDriver().gpus[context->gpu].unavailable;
+  if (unavailable) return CUDA_ERROR_DEVICE_UNAVAILABLE;
   for (const U64 size : {U64{4325376}, 70 * kMiB, 28 * kMiB}) {
     context->own_memory.push_back(AllocateVideo(context->gpu, size));
   }
   context->alive = ResizeLocalMemory(context, 1024) == CUDA_SUCCESS;
+  unavailable = !context->alive;
   return context->alive ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
@@ -127,6 +130,7 @@ CUresult cuCtxSynchronize() {
 
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
   SIM_ENTER_CONTEXT();
+  if (limit == CU_LIMIT_MALLOC_HEAP_SIZE) context->heap_size = value;
   return limit == CU_LIMIT_STACK_SIZE ? sim::ResizeLocalMemory(context, value) : CUDA_SUCCESS;
 }
 

@@ -25,6 +25,7 @@ MemoryPtr AllocateVideo(int gpu, U64 size, U32 attribute) {
   U32 handle = TheDriver().kernel.AllocateVideo(gpu, size, attribute);
   if (handle == 0) {
     ReleaseIdlePools(/*ignore_thresholds=*/true);
+    if (attribute != kPoolAttribute) TheDriver().gpus[gpu].graph_memory.Trim(0);
     handle = TheDriver().kernel.AllocateVideo(gpu, size, attribute);
   }
   return handle != 0 ? std::make_shared<Memory>(handle) : nullptr;
@@ -161,7 +162,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   SIM_ENTER_CONTEXT();
   *total = sim::TotalMemory();
-  *free = *total - sim::OthersMemory() - sim_process_memory(context->gpu);
+  *free = sim_free_memory(sim::DeviceInstance(context->gpu));
   return CUDA_SUCCESS;
 }
 

@@ -96,6 +96,8 @@ struct CUctx_st {
   CUcontext parent = nullptr;  // Of a green context.
   bool alive = false;
   sim::U64 stack_size = 1024;
+  sim::U64 heap_size = 8 * sim::kMiB;
+  bool broken = false;
   sim::U64 stream_count = 0;
   sim::U64 executable_count = 0;
   sim::MemoryPtr local_memory;
@@ -131,6 +133,9 @@ struct Gpu {
   CUmemoryPool default_pool = nullptr;
   CUmemoryPool current_pool = nullptr;
   ChunkSet graph_memory;
+  // What a refusal inside the driver leaves behind.
+  std::vector<MemoryPtr> stranded;
+  bool unavailable = false;
 };
 
 struct Driver {
@@ -172,7 +177,8 @@ CUresult ResizeLocalMemory(CUcontext context, U64 stack_size);
   const std::lock_guard lock(driver.mutex); \
   if (driver.started_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED
 
-#define SIM_ENTER_CONTEXT()                 \
-  SIM_ENTER();                              \
-  CUctx_st* const context = sim::Current(); \
-  if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT
+#define SIM_ENTER_CONTEXT()                  \
+  SIM_ENTER();                               \
+  CUctx_st* const context = sim::Current();  \
+  if (context == nullptr || context->broken) \
+  return context == nullptr ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_ILLEGAL_ADDRESS

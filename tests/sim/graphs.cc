@@ -66,7 +66,9 @@ CUresult cuGraphExecDestroy(CUgraphExec graph) {
 }
 
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream /*stream*/) {
-  SIM_ENTER();
+  SIM_ENTER_CONTEXT();
+  context->broken = context->local_memory == nullptr;
+  if (context->broken) return CUDA_ERROR_ILLEGAL_ADDRESS;
   for (const CUgraphNode_st& node : graph->nodes) {
     if (node.type != CU_GRAPH_NODE_TYPE_MEM_ALLOC || !driver.allocations.contains(node.address))
       continue;
@@ -80,10 +82,33 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream /*stream*/) {
       driver.allocations[node.address] = {
           .family = sim::Allocation::Family::kGraph, .size = node.size, .gpu = node.gpu};
     } else {
+      sim::Gpu& gpu = driver.gpus[node.gpu];
+      std::vector<sim::MemoryPtr>& chunks = gpu.graph_memory.chunks;
+      for (; chunks.size() > gpu.graph_memory.users.size(); chunks.pop_back())
+        gpu.stranded.push_back(chunks.back());
       return CUDA_ERROR_OUT_OF_MEMORY;
     }
   }
   return CUDA_SUCCESS;
+}
+
+CUresult cuGraphUpload(CUgraphExec graph, CUstream /*stream*/) {
+  SIM_ENTER();
+  for (const CUgraphNode_st& node : graph->nodes) {
+    if (node.type != CU_GRAPH_NODE_TYPE_MEM_ALLOC) continue;
+    sim::ChunkSet& memory = driver.gpus[node.gpu].graph_memory;
+    if (!memory.Cover(node.address, node.size)) return CUDA_ERROR_OUT_OF_MEMORY;
+    memory.Uncover(node.address, node.size);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithParams(CUgraphExec* out, CUgraph graph,
+                                      CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
+  const CUresult result = cuGraphInstantiateWithFlags(out, graph, parameters->flags);
+  const bool uploads = (parameters->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) != 0;
+  return result == CUDA_SUCCESS && uploads ? cuGraphUpload(*out, parameters->hUploadStream)
+                                           : result;
 }
 
 CUresult cuDeviceGraphMemTrim(CUdevice gpu) {
@@ -116,6 +141,8 @@ CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
 
 CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARAMS* out) {
   out->dptr = node->address;
+  out->bytesize = node->size;
+  out->poolProps.location.id = node->gpu;
   return CUDA_SUCCESS;
 }
 

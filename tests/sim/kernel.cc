@@ -11,6 +11,7 @@
 #include <map>
 #include <mutex>
 
+#include "tests/sim/card.h"
 #include "tests/sim/machine.h"
 #include "tests/sim/rm_abi.h"
 
@@ -25,7 +26,7 @@ struct Object {
 struct Kernel {
   std::mutex mutex;
   std::map<U32, Object> objects;
-  std::map<U32, U64> used;  // By device instance.
+
   U32 next_handle = 0xcaf00000;
 };
 
@@ -39,19 +40,19 @@ Kernel& TheKernel() {
 U32 AllocateVideoMemory(U32 parent, U32& handle, U64& size) {
   Kernel& kernel = TheKernel();
   const U32 instance = kernel.objects.at(parent).instance;
-  const U64 room = TotalMemory() - OthersMemory() - kernel.used[instance];
-  if (size > room || RoundUp(size, 2 * kMiB) > room) return kStatusNoMemory;
+  if (size > TotalMemory() || !TakeMemory(instance, RoundUp(size, 2 * kMiB)))
+    return kStatusNoMemory;
   size = RoundUp(size, 2 * kMiB);
   if (handle == 0) handle = kernel.next_handle++;
   kernel.objects[handle] = {instance, size};
-  kernel.used[instance] += size;
+
   return 0;
 }
 
 U32 FreeObject(U32 handle) {
   const auto object = TheKernel().objects.extract(handle);
   if (object.empty()) return kStatusBadObject;
-  TheKernel().used[object.mapped().instance] -= object.mapped().size;
+  GiveMemory(object.mapped().instance, object.mapped().size);
   return 0;
 }
 
@@ -123,11 +124,6 @@ SIM_EXPORT int sim_open_device() {
   // A started driver shows in /proc/self/maps by this name.
   if (mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, device_fd, 0) == MAP_FAILED) return -1;
   return device_fd;
-}
-
-SIM_EXPORT std::uint64_t sim_process_memory(int ordinal) {
-  const std::lock_guard lock(TheKernel().mutex);
-  return TheKernel().used[DeviceInstance(ordinal)];
 }
 
 SIM_EXPORT int SimIoctl(int fd, unsigned long number, void* argument) __asm__("ioctl");

@@ -20,6 +20,7 @@ CUresult cuModuleLoadData(CUmodule* out, const void* image) {
   const std::string ptx = static_cast<const char*>(image);
   const std::size_t frame = ptx.find("frame[");
   *out = new CUmod_st{.code = sim::AllocateVideo(context->gpu, sim::kBlock)};
+  context->broken = (*out)->code == nullptr;
   if (frame != std::string::npos) (*out)->kernel.frame = std::stoull(ptx.substr(frame + 6));
   return CUDA_SUCCESS;
 }
@@ -49,7 +50,8 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, uns
     driver.busy_until = std::max(driver.busy_until, std::chrono::steady_clock::now()) +
                         std::chrono::nanoseconds(*static_cast<sim::U64*>(arguments[0]));
   } else if (kernel->name == "use_heap" && context->heap == nullptr) {
-    context->heap = sim::AllocateVideo(context->gpu, 10 * sim::kMiB);
+    context->heap = sim::AllocateVideo(context->gpu, context->heap_size + sim::kBlock);
+    if (context->heap == nullptr) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     kernel->frame = 1552;
   }
   return kernel->frame > context->stack_size ? sim::ResizeLocalMemory(context, kernel->frame)

@@ -1,6 +1,8 @@
-// Plays libnvidia-ml.so.1: the kernel's sum for this process. SIMGPU_NVML=off makes it fail.
+// Plays libnvidia-ml.so.1: the kernel's sum for each process. SIMGPU_NVML=off makes it fail.
 #include <unistd.h>
 
+#include <array>
+#include "tests/sim/card.h"
 #include "tests/sim/machine.h"
 
 namespace {
@@ -16,15 +18,24 @@ struct ProcessInfo {
 SIM_EXPORT int nvmlInit_v2() { return sim::Option("SIMGPU_NVML", "on") == "on" ? 0 : 9; }
 
 SIM_EXPORT int nvmlDeviceGetHandleByUUID(const char* uuid, std::intptr_t* device) {
-  *device = std::stoi(std::string(uuid + 4, 2), nullptr, 16) - sim::UuidByte(0) + 1;
+  *device = std::stoi(std::string(uuid + 4, 2), nullptr, 16) - sim::kFirstUuidByte + 1;
+  return 0;
+}
+
+SIM_EXPORT int nvmlDeviceGetHandleByIndex_v2(unsigned index, std::intptr_t* device) {
+  *device = index + 1;
   return 0;
 }
 
 SIM_EXPORT int nvmlDeviceGetComputeRunningProcesses_v3(std::intptr_t device, unsigned* count,
                                                        ProcessInfo* processes) {
-  const std::uint64_t used = sim_process_memory(static_cast<int>(device - 1));
-  processes[0] = {1, 123 * sim::kMiB};  // Somebody else.
-  processes[1] = {static_cast<unsigned>(getpid()), used};
-  *count = used != 0 ? 2 : 1;
+  std::array<int, sim::kMostProcesses> pids{};
+  std::array<std::uint64_t, sim::kMostProcesses> used{};
+  const unsigned listed = sim_list_processes(sim::InstanceOfInstalled(static_cast<int>(device - 1)),
+                                             pids.data(), used.data());
+  *count = 0;
+  if (sim::OthersMemory() != 0) processes[(*count)++] = {1, sim::OthersMemory()};
+  for (unsigned i = 0; i < listed; ++i)
+    processes[(*count)++] = {static_cast<unsigned>(pids[i]), used[i]};
   return 0;
 }

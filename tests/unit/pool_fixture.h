@@ -24,7 +24,7 @@ class PoolFixture : public testing::Test {
   // As the kernel monitor would.
   Admission Commit(Purpose purpose, Bytes size, int device = 0) {
     const Admission admission = ledger().account(device).Admit(size, /*may_refuse=*/true);
-    if (!admission.refused) ledger().Commit(size, {device, purpose, PoolId::kNone, size});
+    if (!admission.refused) ledger().Commit(admission.held, {device, purpose, PoolId::kNone, size});
     return admission;
   }
 

@@ -74,7 +74,9 @@ TEST(Settings, ABadBudgetIsRefusedWithItsLikelyMeaning) {
 TEST(Settings, EverySettingRefusesNonsense) {
   for (const SettingInfo& setting : AllSettings()) {
     const std::string name = std::string("CUMEMSHIM_") + setting.name;
-    EXPECT_THAT(ParseSettings({{name, "non.sense"}}).errors, ElementsAre(HasSubstr(name)));
+    const std::string nonsense =
+        name.ends_with("_GROUP") || name.ends_with("_DIR") ? std::string(5000, 'x') : "non.sense";
+    EXPECT_THAT(ParseSettings({{name, nonsense}}).errors, ElementsAre(HasSubstr(name)));
     EXPECT_THAT(ParseSettings({{name, ""}}).errors, IsEmpty());
   }
 }

@@ -86,19 +86,25 @@ std::vector<SourceLine> LinesAt(Dwfl_Module* module, Dwarf_Addr address) {
 
 }  // namespace
 
-int LinesCommand(const std::string& path) {
+SourceLines LinesOf(const std::string& path, std::span<const std::uint64_t> addresses) {
   const Dwfl_Callbacks callbacks{.find_debuginfo = dwfl_standard_find_debuginfo,
                                  .section_address = dwfl_offline_section_address};
   const std::unique_ptr<Dwfl, decltype(&dwfl_end)> dwfl(dwfl_begin(&callbacks), &dwfl_end);
   // Placed at its link-time addresses, which is what the library records.
   Dwfl_Module* const module = dwfl_report_elf(dwfl.get(), "", path.c_str(), -1, 0, true);
-  if (module == nullptr || dwfl_report_end(dwfl.get(), nullptr, nullptr) != 0) {
+  SourceLines lines;
+  if (module == nullptr || dwfl_report_end(dwfl.get(), nullptr, nullptr) != 0) return lines;
+  for (const std::uint64_t address : addresses) lines[address] = LinesAt(module, address);
+  return lines;
+}
+
+int LinesCommand(const std::string& path) {
+  std::vector<std::uint64_t> addresses;
+  for (std::uint64_t address = 0; std::cin >> std::hex >> address;) addresses.push_back(address);
+  const SourceLines lines = LinesOf(path, addresses);
+  if (lines.empty() && !addresses.empty()) {
     Say({"cannot read " + path + ": " + dwfl_errmsg(-1)});
     return kUsageStatus;
-  }
-  SourceLines lines;
-  for (std::uint64_t address = 0; std::cin >> std::hex >> address;) {
-    lines[address] = LinesAt(module, address);
   }
   std::cout << WriteSourceLines(lines);
   return 0;

@@ -11,7 +11,8 @@ namespace {
 constexpr const char* kExamples = R"(Examples:
   cumemshim run -- ./app
   cumemshim run --budget 4GiB --fail-on leak --report report.json -- python train.py
-  cumemshim report report.json)";
+  cumemshim report report.json
+  cumemshim report        # this user's running and killed processes)";
 
 void AddSettingFlags(CLI::App& run, Variables& flags) {
   for (const SettingInfo& setting : AllSettings()) {
@@ -43,10 +44,13 @@ int Main(int argc, char** argv) {
 
   std::vector<std::string> files;
   std::string format = "text";
-  CLI::App* const report = app.add_subcommand("report", "Print JSON reports, with whole stacks");
+  CLI::App* const report =
+      app.add_subcommand("report", "Print JSON reports and state files, with whole stacks");
   report->add_option("--format", format, "the format to print")
       ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
-  report->add_option("FILE", files, "reports from CUMEMSHIM_REPORT")->required();
+  report->add_option("FILE", files,
+                     "reports from CUMEMSHIM_REPORT, state files, or folders of state files "
+                     "(default: the state folder)");
 
   std::string binary;
   CLI::App* const lines = app.add_subcommand("lines")->group("");

@@ -1,0 +1,94 @@
+#include "pool/budget/allowance.h"
+
+#include <thread>
+
+namespace cumemshim {
+namespace {
+
+// Memory must fall this far below a line before crossing it warns again, so that a program
+// hovering there is told once.
+constexpr Limit kRearmShare{.share = 0.9};
+constexpr int kAttempts = 8;
+
+}  // namespace
+
+bool Allowance::Tripwire::WouldTrip(Bytes level, Bytes line) const {
+  return !tripped_ && line != kUnlimited && level >= line;
+}
+
+bool Allowance::Tripwire::Trips(Bytes level, Bytes line) {
+  if (level < kRearmShare.Of(line)) tripped_ = false;
+  return WouldTrip(level, line) && (tripped_ = true);
+}
+
+Gauge Allowance::Glance() const {
+  const Bytes others = terms_.peers != nullptr ? terms_.peers->Others() : 0;
+  return {limiter_, SaturatingAdd(charged_, others), terms_.budget, others};
+}
+
+Gauge Allowance::Read() const {
+  if (terms_.peers != nullptr) terms_.peers->ForgetDead();
+  return Glance();
+}
+
+Bytes Allowance::LevelWith(Bytes bytes, const Gauge& gauge) const {
+  return SaturatingAdd(SaturatingAdd(gauge.used, held_), bytes);
+}
+
+void Allowance::Publish() const {
+  if (terms_.peers != nullptr) terms_.peers->Publish(SaturatingAdd(charged_, held_));
+}
+
+// Claims first and looks second, which needs no lock between processes. Two that claim at once may
+// both back off, so it is tried again.
+bool Allowance::TryToHold(Bytes bytes) {
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    if (LevelWith(bytes, Glance()) > terms_.budget) return false;
+    held_ += bytes;
+    Publish();
+    if (LevelWith(0, Glance()) <= terms_.budget) return true;
+    held_ -= bytes;
+    Publish();
+    std::this_thread::yield();
+  }
+  return false;
+}
+
+Admission Allowance::Admit(Bytes bytes, bool may_refuse, const Gauge& physical) {
+  const bool has_budget = terms_.budget != kUnlimited;
+  const Bytes line = has_budget ? terms_.warn.Of(terms_.budget) : kUnlimited;
+  Admission admission{.gauge = Glance()};
+  Bytes level = LevelWith(bytes, admission.gauge);
+  if (level > terms_.budget || near_budget_.WouldTrip(level, line)) {
+    admission.gauge = Read();
+    level = LevelWith(bytes, admission.gauge);
+  }
+  const Bytes physical_level = LevelWith(bytes, physical);
+
+  if (may_refuse && has_budget) {
+    admission.refused = !TryToHold(bytes);
+    admission.held = admission.refused ? 0 : bytes;
+  } else if (has_budget && bytes <= physical.limit) {
+    Hold(admission.held = bytes);
+    Publish();
+  }
+
+  const bool exceeds = !admission.refused && terms_.warn != Limit{} &&
+                       over_budget_.Trips(level, SaturatingAdd(terms_.budget, 1));
+  admission.warn = near_budget_.Trips(level, line) || exceeds;
+  const bool physical_comes_first = physical.Room() < admission.gauge.Room() || !has_budget;
+  if (!admission.refused && physical_comes_first &&
+      near_physical_.Trips(physical_level, terms_.warn.Of(physical.limit))) {
+    admission.warn = true;
+    admission.gauge = physical;
+  }
+  return admission;
+}
+
+void Allowance::Settle(Bytes held, Bytes charged) {
+  held_ -= held;
+  charged_ = charged;
+  Publish();
+}
+
+}  // namespace cumemshim

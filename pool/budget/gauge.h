@@ -1,0 +1,18 @@
+#pragma once
+
+#include "pool/kinds.h"
+#include "pool/units.h"
+
+namespace cumemshim {
+
+// How full one limit is.
+struct Gauge {
+  Limiter limiter = Limiter::kUnknown;
+  Bytes used = 0;
+  Bytes limit = kUnlimited;
+  Bytes by_group = 0;  // Of `used`, what the group's other processes hold.
+
+  Bytes Room() const { return SaturatingSub(limit, used); }
+};
+
+}  // namespace cumemshim

@@ -1,0 +1,41 @@
+#include "pool/budget/graph_room.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cumemshim {
+namespace {
+
+// Beyond this many, the streams so far are taken to be running in the whole pool.
+constexpr std::size_t kMostStreams = 64;
+constexpr Handle kManyStreams{UINT64_MAX};
+
+}  // namespace
+
+Bytes GraphRoom::Begin(const Launch& launch) {
+  const std::lock_guard lock(mutex_);
+  Bytes unusable = launch.occupied + std::exchange(under_way_, under_way_ + launch.footprint);
+  // A graph that is launched again where it last ran still has its memory.
+  if (launch.executable == latest_.executable && launch.stream == latest_.stream &&
+      launch.footprint == latest_.footprint && launch.pool >= latest_.pool) {
+    return 0;
+  }
+  for (auto& [stream, claim] : claims_) {
+    claim = std::min(claim, launch.pool);  // What was trimmed is no longer anybody's.
+    if (stream != launch.stream) unusable += claim;
+  }
+  const Bytes reusable = SaturatingSub(launch.pool, RoundUp(unusable, kUsualPoolChunk));
+  return SaturatingSub(launch.footprint, reusable);
+}
+
+void GraphRoom::End(const Launch& launch, bool launched, Bytes pool) {
+  const std::lock_guard lock(mutex_);
+  under_way_ -= launch.footprint;
+  if (!launched) return;
+  if (claims_.size() >= kMostStreams) claims_ = {{kManyStreams, pool}};
+  claims_[launch.stream] = std::max(claims_[launch.stream], launch.footprint);
+  latest_ = launch;
+  latest_.pool = pool;
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <mutex>
+#include "absl/container/flat_hash_map.h"
+#include "pool/units.h"
+
+namespace cumemshim {
+
+// Predicts how much a GPU's graph pool must grow for a launch, erring high. The driver reuses the
+// pool's idle memory unless a graph on another stream is still running in it. Asking the streams
+// would disturb them, so each is taken to be running the largest graph that it was given.
+class GraphRoom {
+ public:
+  struct Launch {
+    Handle executable{};
+    Handle stream{};
+    Bytes footprint = 0;
+    Bytes pool = 0;      // What the pool has committed.
+    Bytes occupied = 0;  // Of that, by live allocations of other graphs.
+  };
+
+  // Returns the growth. Until End, no other launch is promised the same idle memory.
+  Bytes Begin(const Launch& launch);
+  // `pool` is what the pool has committed now.
+  void End(const Launch& launch, bool launched, Bytes pool);
+
+ private:
+  std::mutex mutex_;
+  absl::flat_hash_map<Handle, Bytes> claims_;  // By stream.
+  Bytes under_way_ = 0;
+  Launch latest_;
+};
+
+}  // namespace cumemshim

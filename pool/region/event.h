@@ -1,0 +1,79 @@
+// A warning, an out-of-memory error or a bad free, as the region stores it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include "pool/budget/gauge.h"
+#include "pool/figures.h"
+#include "pool/kinds.h"
+
+namespace cumemshim {
+
+struct Holder {
+  SiteId site = SiteId::kUnknown;
+  Bytes bytes = 0;  // Zero in an unused entry.
+  std::uint64_t count = 0;
+};
+
+// Another process on the same GPU.
+struct Neighbour {
+  std::int32_t pid = 0;
+  bool idle = false;            // Its context has never done any work.
+  Bytes bytes = 0;              // Zero in an unused entry.
+  std::array<char, 32> name{};  // Ends in NUL.
+};
+
+struct Neighbourhood {
+  Bytes bytes = 0;  // Also of those that could not be named.
+  std::uint64_t count = 0;
+  Bytes idle_bytes = 0;
+  std::uint64_t idle_count = 0;
+  std::array<Neighbour, 4> largest{};
+};
+
+// Who held the memory when it ran low or ran out.
+struct Scene {
+  Breakdown figures;
+  Bytes releasable = 0;    // Idle in pools, and given back by a trim.
+  Bytes pytorch_idle = 0;  // In its segments, which are part of `figures.in_use`.
+  std::array<Holder, 8> holders{};
+  Neighbourhood others;
+};
+
+// Repeats of one of these are only counted.
+struct EventKey {
+  EventType type = EventType::kWarning;
+  Cause cause = Cause::kUnknown;
+  Mistake mistake = Mistake::kNone;
+  int device = 0;
+  SiteId site = SiteId::kUnknown;
+
+  bool operator==(const EventKey&) const = default;
+};
+
+struct Event {
+  EventType type = EventType::kWarning;
+  Cause cause = Cause::kUnknown;
+  int device = 0;
+  SiteId site = SiteId::kUnknown;
+  Need need = Need::kAllocation;
+  Bytes requested = 0;
+  Gauge gauge;
+  Bytes shortfall = 0;
+  // For an OOM: idle memory that could not be given back, if that would have been enough.
+  Bytes trapped = 0;
+  Mistake mistake = Mistake::kNone;
+  bool recovered = false;  // From the latest occurrence.
+  bool has_scene = false;
+  bool scene_logged = false;
+  // What made the block that was badly freed, or most of those that trap memory.
+  SiteId block_site = SiteId::kUnknown;
+  SiteId earlier_free = SiteId::kUnknown;
+  std::uint64_t nanoseconds = 0;  // Of the first occurrence.
+  std::uint64_t count = 1;
+  Scene scene;
+
+  EventKey key() const { return {type, cause, mistake, device, site}; }
+};
+
+}  // namespace cumemshim

@@ -1,0 +1,59 @@
+// Who held the memory at an event, and what would free how much.
+#include <algorithm>
+#include <map>
+#include "reporter/findings/findings.h"
+
+namespace cumemshim {
+namespace {
+
+// More than the default stack takes on any GPU.
+constexpr Bytes kNotableLocalMemory = kGiB;
+
+OtherProcesses DescribeOthers(const Neighbourhood& others) {
+  OtherProcesses described{others.bytes, others.count, others.idle_bytes, others.idle_count};
+  for (const Neighbour& other : others.largest) {
+    if (other.bytes != 0)
+      described.largest.push_back({other.pid, other.name.data(), other.bytes, other.idle});
+  }
+  return described;
+}
+
+std::vector<RemedyReport> FindRemedies(const Event& event, const SceneReport& scene) {
+  Bytes xla = 0;
+  for (const Finding& holder : scene.holders)
+    xla += holder.origin.owner == "XLA" ? holder.bytes : 0;
+  // Outside its group, what other processes hold does not count against a budget.
+  const bool others_matter = event.gauge.limiter == Limiter::kDevice || event.gauge.by_group != 0;
+
+  std::vector<RemedyReport> remedies = {
+      {"empty_pytorch_cache", event.scene.pytorch_idle},
+      {"shrink_xla", xla > event.gauge.limit / 2 ? xla : 0},
+      {"trim_pools", event.scene.releasable},
+
+      {"reset_stack_limit",
+       scene.breakdown.local_memory >= kNotableLocalMemory ? scene.breakdown.local_memory : 0},
+      {"close_idle_contexts", others_matter ? scene.others.idle_bytes : 0}};
+  std::erase_if(remedies, [](const RemedyReport& remedy) { return remedy.bytes == 0; });
+  std::stable_sort(remedies.begin(), remedies.end(),
+                   [](const RemedyReport& a, const RemedyReport& b) { return a.bytes > b.bytes; });
+  return remedies;
+}
+
+}  // namespace
+
+SceneReport DescribeScene(const Event& event, const SiteIndex& sites) {
+  std::map<SiteId, Holding> held;
+  for (const Holder& holder : event.scene.holders) {
+    if (holder.bytes != 0) held[holder.site] = {holder.bytes, holder.count};
+  }
+  SceneReport scene{
+      .breakdown = event.scene.figures,
+      .holders = sites.Collect(
+          [&](const SiteSnapshot& site) { return held.contains(site.id); },
+          [&](const SiteSnapshot& site, Finding& holder) { AddHolding(held[site.id], holder); }),
+      .others = DescribeOthers(event.scene.others)};
+  scene.remedies = FindRemedies(event, scene);
+  return scene;
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,83 @@
+// The part of a warning or an OOM report that says who holds the memory.
+#include <map>
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
+
+namespace cumemshim {
+namespace {
+
+constexpr std::size_t kHoldersShown = 3;
+
+std::string Advice(const std::string& action) {
+  const std::map<std::string, const char*> advice = {
+      {"empty_pytorch_cache",
+       "sits idle in PyTorch's cache; torch.cuda.empty_cache() gives back the segments that hold "
+       "no tensor"},
+      {"shrink_xla",
+       "was taken by XLA, used or not; set XLA_PYTHON_CLIENT_PREALLOCATE=false or lower "
+       "XLA_PYTHON_CLIENT_MEM_FRACTION"},
+      {"trim_pools",
+       "is idle in pools; synchronise, then call cudaMemPoolTrimTo or cudaDeviceGraphMemTrim"},
+      {"reset_stack_limit",
+       "is local memory for a kernel with a large stack; setting cudaLimitStackSize back shrinks "
+       "it"},
+      {"close_idle_contexts",
+       "is in other processes' contexts that never launched a kernel; hide the GPU from them with "
+       "CUDA_VISIBLE_DEVICES"}};
+  const auto known = advice.find(action);
+  return known != advice.end() ? known->second : action;
+}
+
+void AddOwnMemory(const SceneReport& scene, Lines& lines) {
+  const Breakdown& rows = scene.breakdown;
+  if (rows.Committed() != 0) {
+    lines.push_back(absl::StrCat(kIndent, "this process: ", FormatBytes(rows.in_use), " in use, ",
+                                 FormatBytes(rows.Reserved() - rows.in_use), " idle or rounding, ",
+                                 FormatBytes(rows.Committed() - rows.Reserved()),
+                                 " the driver's own"));
+  }
+  for (std::size_t i = 0; i < std::min(scene.holders.size(), kHoldersShown); ++i) {
+    const Finding& holder = scene.holders[i];
+    const std::string place = Place(holder.origin);
+    const std::string& owner = holder.origin.owner;
+    lines.push_back(absl::StrCat(kIndent, "  ", Amount(holder), " from ", place,
+                                 owner.empty() || owner == place ? "" : ", through " + owner));
+  }
+}
+
+void AddOthers(const OtherProcesses& others, Lines& lines) {
+  if (others.bytes == 0) return;
+  std::string line = absl::StrCat(kIndent, "other processes: ", FormatBytes(others.bytes));
+  if (others.count != 0) absl::StrAppend(&line, ", ", others.count, " of them known");
+  if (others.idle_count != 0)
+    absl::StrAppend(&line, ", ", others.idle_count, " with a context that never did any work");
+  lines.push_back(line);
+  for (const OtherProcess& other : others.largest) {
+    lines.push_back(absl::StrCat(kIndent, "  ", FormatBytes(other.bytes), " in pid ", other.pid,
+                                 other.name.empty() ? "" : ", " + other.name,
+                                 other.idle ? " (idle)" : ""));
+  }
+}
+
+}  // namespace
+
+void AddScene(const EventReport& event, Lines& lines) {
+  if (!event.scene) return;
+  const SceneReport& scene = *event.scene;
+  AddOwnMemory(scene, lines);
+  AddOthers(scene.others, lines);
+  for (const RemedyReport& remedy : scene.remedies) {
+    lines.push_back(
+        absl::StrCat(kIndent, "to free: ", FormatBytes(remedy.bytes), " ", Advice(remedy.action)));
+  }
+  if (event.shortfall != 0 && event.limited_by.ends_with("budget")) {
+    lines.push_back(absl::StrCat(kIndent, "it would have fitted with CUMEMSHIM_",
+                                 event.limited_by == "budget" ? "BUDGET=" : "HOST_BUDGET=",
+                                 RoundUp(SaturatingAdd(event.limit, event.shortfall), kMiB) / kMiB,
+                                 "MiB"));
+  }
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,58 @@
+#include "reporter/state/state_folder.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <memory>
+#include "absl/strings/str_cat.h"
+
+namespace cumemshim {
+
+std::string DefaultStateFolder() { return absl::StrCat("/dev/shm/cumemshim-", geteuid()); }
+
+std::string PrepareFolder(const std::string& folder) {
+  for (std::size_t end = 0; end != std::string::npos;) {
+    end = folder.find('/', end + 1);
+    const std::string part = folder.substr(0, end);
+    if (access(part.c_str(), F_OK) != 0 && mkdir(part.c_str(), 0700) != 0 && errno != EEXIST)
+      return std::strerror(errno);
+  }
+  if (folder != DefaultStateFolder()) return "";
+  struct stat status {};
+  if (lstat(folder.c_str(), &status) != 0) return std::strerror(errno);
+  const bool is_private =
+      S_ISDIR(status.st_mode) && status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+  return is_private ? "" : "it is not a folder that only this user can use";
+}
+
+std::vector<std::string> FilesIn(const std::string& folder, const char* extension) {
+  std::vector<std::string> paths;
+  const auto close_listing = [](DIR* listing) { closedir(listing); };
+  const std::unique_ptr<DIR, decltype(close_listing)> listing(opendir(folder.c_str()));
+  if (listing == nullptr) return paths;
+  while (const dirent* const entry = readdir(listing.get())) {
+    if (std::string_view(entry->d_name).ends_with(extension))
+      paths.push_back(folder + "/" + entry->d_name);
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+Descriptor OpenOwnFile(const std::string& path, int flags) {
+  Descriptor file(open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600));
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) return Descriptor();
+  if (!S_ISREG(status.st_mode) || status.st_uid != geteuid()) {
+    errno = EPERM;
+    return Descriptor();
+  }
+  // The host may have closed a standard descriptor, and must not write to this in its place.
+  return file.get() > STDERR_FILENO
+             ? std::move(file)
+             : Descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,120 @@
+#include "reporter/state/state_reader.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include "absl/strings/str_cat.h"
+#include "pool/region/repair.h"
+#include "reporter/findings/build_report.h"
+#include "reporter/formats/json.h"
+#include "reporter/state/life_lock.h"
+
+namespace cumemshim {
+namespace {
+
+struct Unmap {
+  void operator()(Region* region) const { munmap(region, sizeof(Region)); }
+};
+using RegionPtr = std::unique_ptr<Region, Unmap>;
+
+// Not by mapping the file, which raises a signal where this returns an error.
+void ReadPart(const Descriptor& file, Region& region, std::size_t offset, std::size_t size) {
+  for (char* const bytes = reinterpret_cast<char*>(&region); size != 0;) {
+    const ssize_t got = pread(file.get(), bytes + offset, size, static_cast<off_t>(offset));
+    if (got == 0) throw BadReport("it ends too early: the file is cut short");
+    if (got < 0 && errno != EINTR) throw BadReport(std::strerror(errno));
+    offset += std::max<ssize_t>(got, 0);
+    size -= std::max<ssize_t>(got, 0);
+  }
+}
+
+RegionPtr ReadRegion(const Descriptor& file) {
+  void* const memory = mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) throw BadReport(std::strerror(errno));
+  RegionPtr owner(static_cast<Region*>(memory));
+  Region& region = *owner;
+
+  ReadPart(file, region, 0, offsetof(Region, process));
+  if (region.version != kRegionVersion) {
+    throw BadReport(absl::StrCat("it is a state file of version ", region.version,
+                                 " and this cumemshim reads version ", kRegionVersion));
+  }
+  // What a site refers to is published before the site, so its count is taken first.
+  const std::size_t sites = std::min<std::size_t>(region.site_count, kMaxSites);
+  ReadPart(file, region, 0, offsetof(Region, sites));
+  region.site_count = sites;
+  ReadPart(file, region, offsetof(Region, sites), sites * sizeof(SiteRecord));
+  ReadPart(file, region, offsetof(Region, growth), sites * sizeof(GrowthRecord));
+  ReadPart(file, region, offsetof(Region, frames),
+           std::min<std::size_t>(region.frame_count, kMaxFrames) * sizeof(Frame));
+  ReadPart(file, region, offsetof(Region, text), std::min<std::size_t>(region.text_size, kMaxText));
+  return owner;
+}
+
+// Nobody saw a dead process end, so its last change stands for that.
+std::uint64_t Age(const ProcessRecord& process, bool alive) {
+  const std::uint64_t now =
+      std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  const std::uint64_t age = std::max<std::uint64_t>(
+      process.last_change, alive ? SaturatingSub(now, process.started_at) : 0);
+  return std::min(age, LowWater::kLongestRun);
+}
+
+}  // namespace
+
+bool IsStateFile(const Descriptor& file) {
+  std::uint64_t magic = 0;
+  return pread(file.get(), &magic, sizeof(magic), 0) == sizeof(magic) && magic == kRegionMagic;
+}
+
+ProcessState ReadState(const Descriptor& file) {
+  if (!IsStateFile(file)) throw BadReport("it is not a state file");
+  const bool alive = IsLocked(file, 0);
+  const RegionPtr region = ReadRegion(file);
+  const bool was_sound = Repair(*region);
+
+  const ProcessRecord& process = region->process;
+  const auto ledger = std::make_unique<Ledger>(*region, [] { return std::uint64_t{0}; });
+  return {.pid = process.pid,
+          .command = process.command.data(),
+          .group = process.group.data(),
+          .alive = alive,
+          .lacks_sites = process.is_cut_short || (!was_sound && !alive),
+          .snapshot = ReadSnapshot(*ledger, Age(process, alive), {})};
+}
+
+std::optional<StateLabel> ReadLabel(const Descriptor& file) {
+  std::uint32_t version = 0;
+  ProcessRecord process{};
+  if (!IsStateFile(file) ||
+      pread(file.get(), &version, sizeof(version), offsetof(Region, version)) < 0 ||
+      version != kRegionVersion ||
+      pread(file.get(), &process, sizeof(process), offsetof(Region, process)) < 0) {
+    return std::nullopt;
+  }
+  process.run_dir.back() = '\0';
+  return StateLabel{
+      static_cast<std::int64_t>(process.started_on + process.last_change / 1'000'000'000),
+      process.run_dir.data()};
+}
+
+Report ReportOfState(const ProcessState& state, const LineSource& line_source) {
+  Report report{.pid = state.pid,
+                .command = state.command,
+                .group = state.group,
+                .complete = false,
+                .died = !state.alive,
+                .at_exit = false};
+  if (state.lacks_sites) {
+    report.blind_spots.emplace_back(
+        "the state file ran out of room or is damaged, so call sites may be missing");
+  }
+  return BuildReport(std::move(report), state.snapshot, {}, line_source);
+}
+
+}  // namespace cumemshim

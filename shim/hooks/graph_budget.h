@@ -1,0 +1,12 @@
+#pragma once
+
+#include "shim/hooks/intercept.h"
+
+namespace cumemshim {
+
+// Forwards a call that gives a graph its memory, unless that would break a budget. A refusal inside
+// the driver would strand the graph's memory for good, so it is judged here.
+bool ForwardWithinBudget(Interception& interception, const GraphPlan& plan, Handle executable,
+                         CUstream stream);
+
+}  // namespace cumemshim

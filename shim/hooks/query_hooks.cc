@@ -1,0 +1,27 @@
+// Under a budget the GPU looks that large, so that programs which size themselves fit.
+#include <algorithm>
+#include "shim/hooks/handlers.h"
+
+namespace cumemshim {
+
+CUresult MemoryInfo(const Call& call, size_t* free, size_t* total) {
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    Shim& shim = interception.shim();
+    const int device = interception.Device();
+    if (!shim.ledger().account(device).HasBudget() || !interception.Forward()) return;
+    shim.fallback().Refresh(device);
+    const Gauge budget = shim.ledger().account(device).ReadBudget();
+    if (free != nullptr) *free = std::min<Bytes>(*free, budget.Room());
+    if (total != nullptr) *total = std::min<Bytes>(*total, budget.limit);
+  });
+}
+
+CUresult TotalMemory(const Call& call, size_t* total, CUdevice device) {
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    const Ledger& ledger = interception.shim().ledger();
+    if (interception.Forward() && ledger.HasDevice(device))
+      *total = std::min<Bytes>(*total, ledger.account(device).budget());
+  });
+}
+
+}  // namespace cumemshim

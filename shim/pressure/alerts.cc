@@ -1,0 +1,86 @@
+#include "shim/pressure/alerts.h"
+
+#include "pool/survey.h"
+#include "reporter/findings/origin.h"
+#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
+#include "shim/pressure/neighbours.h"
+#include "shim/pressure/recovery.h"
+#include "shim/process/log.h"
+#include "shim/process/reports.h"
+#include "shim/process/throttle.h"
+
+namespace cumemshim {
+namespace {
+
+constinit Throttle full_ooms;
+constinit Throttle brief_ooms;
+constinit Throttle bad_frees;
+
+bool Prints(Throttle& throttle) { return Logs(LogLevel::kWarn) && throttle.Allows(); }
+
+void Survey(Shim& shim, Event& event, bool with_neighbours) {
+  shim.pool().Survey(event);
+  if (with_neighbours && !IsAboutHost(event)) event.scene.others = FindNeighbours(shim, event);
+}
+
+// A caching allocator drops its cache and asks again, unless it leaves caching to a CUDA pool.
+bool CallerRetries(Shim& shim, SiteId site, Kind kind) {
+  if (kind != Kind::kDevice && kind != Kind::kVirtual) return false;
+  enum Answer : std::uint8_t { kNotAsked, kYes, kNo };
+  static constinit std::array<std::atomic<Answer>, kMaxSites> answers{};
+  std::atomic<Answer>& answer = answers[Index(site)];
+  if (answer == kNotAsked) answer = IsCachingAllocator(OwnerOf(shim, site)) ? kYes : kNo;
+  return answer == kYes;
+}
+
+}  // namespace
+
+void AlertWarning(Shim& shim, const Warning& warning, SiteId site) {
+  Event event = warning.AsEvent();
+  event.site = site;
+  const bool prints = warning.printed && Logs(LogLevel::kWarn);
+  if (prints || !shim.ledger().events().Find(event.key())) {
+    Survey(shim, event, event.cause == Cause::kOtherProcess || event.gauge.by_group != 0);
+  }
+  shim.pool().Record(event);
+  if (!prints) return;
+  const EventReport described = DescribeNow(shim, event);
+  Lines lines = {kIndent + CallChain(described.origin)};
+  AddScene(described, lines);
+  AddGrowth(GrowthNow(shim), Detail::kBrief, lines);
+  Log(LogLevel::kWarn, lines);
+}
+
+void AlertOutOfMemory(Shim& shim, Event event, Kind kind) {
+  const std::optional<Event> known = shim.ledger().events().Find(event.key());
+  const bool retries = (known && known->recovered) || CallerRetries(shim, event.site, kind);
+  const bool is_final = !retries || recovery.IsFailedRetry(event, shim.ledger().Now());
+  const bool in_full = is_final && !(known && known->scene_logged) && Prints(full_ooms);
+  const bool is_shortage = event.cause != Cause::kInjected && event.cause != Cause::kAddressSpace;
+  if (is_shortage && (in_full || !known || !known->has_scene)) Survey(shim, event, is_final);
+  event.scene_logged = in_full;
+  shim.pool().Record(event);
+
+  if (in_full) {
+    const EventReport described = DescribeNow(shim, event);
+    Lines lines;
+    AddEvent(described, Detail::kBrief, lines);
+    AddScene(described, lines);
+    Log(LogLevel::kWarn, lines);
+  } else if (!is_final && !known && Prints(brief_ooms)) {
+    event.scene = {};  // Its sites would take time to name.
+    Log(LogLevel::kWarn,
+        {OneLine(DescribeNow(shim, event), "the caller may free its cache and retry")});
+  }
+  recovery.Failed(event, retries, shim.ledger().Now());
+}
+
+void AlertBadFree(Shim& shim, const Event& event) {
+  if (!shim.pool().Record(event) || !Prints(bad_frees)) return;
+  Lines lines;
+  AddEvent(DescribeNow(shim, event), Detail::kBrief, lines);
+  Log(LogLevel::kWarn, lines);
+}
+
+}  // namespace cumemshim

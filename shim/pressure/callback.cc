@@ -1,0 +1,41 @@
+#define CUMEMSHIM_BUILDING_LIBRARY
+#include "shim/pressure/callback.h"
+
+#include <atomic>
+#include "absl/cleanup/cleanup.h"
+#include "include/cumemshim.h"
+#include "pool/survey.h"
+#include "shim/process/guard.h"
+
+namespace cumemshim {
+namespace {
+
+struct Registration {
+  cumemshim_pressure_callback callback;
+  void* data;
+};
+
+constinit std::atomic<const Registration*> registered = nullptr;
+constinit thread_local bool in_callback [[gnu::tls_model("initial-exec")]] = false;
+
+}  // namespace
+
+void SetPressureCallback(cumemshim_pressure_callback callback, void* data) {
+  // The old one is never freed, since another thread may be about to call it.
+  registered = callback != nullptr ? new Registration{callback, data} : nullptr;
+}
+
+bool CallPressureCallback(const Event& event) {
+  const Registration* const registration = registered;
+  if (registration == nullptr || in_callback) return false;
+  const ErrnoKeeper keep_errno;
+  in_callback = true;
+  const absl::Cleanup leave = [] { in_callback = false; };
+  const cumemshim_pressure pressure{.device = IsAboutHost(event) ? -1 : event.device,
+                                    .refused = event.type == EventType::kOom ? 1 : 0,
+                                    .requested = event.requested,
+                                    .shortfall = event.shortfall};
+  return registration->callback(&pressure, registration->data) != 0;
+}
+
+}  // namespace cumemshim
