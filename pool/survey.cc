@@ -36,7 +36,11 @@ void SurveySites(const Region& region, Event& event) {
                          event.scene.holders.end(),
                          [](const Holder& a, const Holder& b) { return a.bytes > b.bytes; });
   if (const DeviceRecord& device = region.devices[event.device]; device.has_pytorch) {
-    event.scene.pytorch_idle = SaturatingSub(pytorch, device.pytorch_allocated);
+    // PyTorch has yet to say that it is using a segment which it has only just been given.
+    const bool just_given = event.type == EventType::kWarning &&
+                            IsPytorchSegment(region, region.sites[Index(event.site)]);
+    event.scene.pytorch_idle =
+        SaturatingSub(pytorch, device.pytorch_allocated + (just_given ? event.requested : 0));
   }
 }
 

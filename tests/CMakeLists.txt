@@ -33,6 +33,7 @@ target_link_libraries(e2e_tests PRIVATE GTest::gmock nlohmann_json::nlohmann_jso
 add_test(NAME e2e COMMAND e2e_tests)
 
 add_executable(unit_tests
+  unit/budget_test.cc
   unit/cupti_abi_test.cc
   unit/fragmentation_test.cc
   unit/growth_test.cc
@@ -40,6 +41,7 @@ add_executable(unit_tests
   unit/kernel_test.cc
   unit/report_test.cc
   unit/settings_test.cc
+  unit/state_test.cc
   unit/symbols_test.cc
   unit/tracking_pool_test.cc)
 target_link_libraries(unit_tests PRIVATE cumemshim_reporter cumemshim_decoders GTest::gmock_main)

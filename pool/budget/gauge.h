@@ -13,6 +13,7 @@ struct Gauge {
   Bytes by_group = 0;  // Of `used`, what the group's other processes hold.
 
   Bytes Room() const { return SaturatingSub(limit, used); }
+  Bytes Shortfall(Bytes wanted) const { return SaturatingSub(SaturatingAdd(used, wanted), limit); }
 };
 
 }  // namespace cumemshim

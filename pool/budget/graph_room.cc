@@ -16,8 +16,8 @@ Bytes GraphRoom::Begin(const Launch& launch) {
   const std::lock_guard lock(mutex_);
   Bytes unusable = launch.occupied + std::exchange(under_way_, under_way_ + launch.footprint);
   // A graph that is launched again where it last ran still has its memory.
-  if (launch.executable == latest_.executable && launch.stream == latest_.stream &&
-      launch.footprint == latest_.footprint && launch.pool >= latest_.pool) {
+  if (launch.graph != 0 && launch.graph == latest_.graph && launch.stream == latest_.stream &&
+      launch.pool >= latest_.pool) {
     return 0;
   }
   for (auto& [stream, claim] : claims_) {

@@ -12,7 +12,7 @@ namespace cumemshim {
 class GraphRoom {
  public:
   struct Launch {
-    Handle executable{};
+    std::uint64_t graph = 0;  // Zero if it is new.
     Handle stream{};
     Bytes footprint = 0;
     Bytes pool = 0;      // What the pool has committed.

@@ -41,7 +41,7 @@ void GraphPlans::Instantiated(Handle executable, const MemoryNodes& nodes) {
   for (const Address address : nodes.frees) --balance[address];
 
   const std::lock_guard lock(mutex_);
-  GraphPlan plan{.footprint = Footprint(nodes)};
+  GraphPlan plan{.footprint = Footprint(nodes), .serial = ++last_serial_};
   for (const auto& [address, net] : balance) {
     if (net < 0) plan.frees.push_back(address);
     if (net > 0 && nodes_.contains(address)) plan.allocates.push_back({address, nodes_[address]});

@@ -30,6 +30,7 @@ struct GraphPlan {
   std::vector<PlacedBlock> allocates;
   std::vector<Address> frees;
   std::map<int, Bytes> footprint;
+  std::uint64_t serial = 0;  // The driver gives a destroyed graph's handle out again.
 };
 
 // A graph's allocation has its address and call site from the time that it is captured or added,
@@ -49,6 +50,7 @@ class GraphPlans {
  private:
   std::atomic<bool> in_use_ = false;
   mutable std::mutex mutex_;
+  std::uint64_t last_serial_ = 0;
   absl::flat_hash_map<Address, Block> nodes_;
   absl::flat_hash_map<Handle, std::shared_ptr<const GraphPlan>> plans_;
 };

@@ -119,6 +119,7 @@ struct GrowthRecord {
 // Whose region this is. The texts end in NUL.
 struct ProcessRecord {
   std::int64_t pid;
+  std::uint64_t pid_namespace;
   std::uint64_t started_at;                // By the monotonic clock, in nanoseconds.
   std::int64_t started_on;                 // In seconds since 1970.
   std::atomic<std::uint64_t> last_change;  // Since the start, to a millisecond.

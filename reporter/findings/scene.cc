@@ -2,10 +2,13 @@
 #include <algorithm>
 #include <map>
 #include "reporter/findings/findings.h"
+#include "reporter/findings/words.h"
 
 namespace cumemshim {
 namespace {
 
+// Less is worth advice only if it would have been enough.
+constexpr Bytes kNotableRemedy = 32 * kMiB;
 // More than the default stack takes on any GPU.
 constexpr Bytes kNotableLocalMemory = kGiB;
 
@@ -20,8 +23,9 @@ OtherProcesses DescribeOthers(const Neighbourhood& others) {
 
 std::vector<RemedyReport> FindRemedies(const Event& event, const SceneReport& scene) {
   Bytes xla = 0;
-  for (const Finding& holder : scene.holders)
-    xla += holder.origin.owner == "XLA" ? holder.bytes : 0;
+  for (const Finding& holder : scene.holders) {
+    if (holder.origin.owner == "XLA" && IsOnGpu(KindFor(holder.kind))) xla += holder.bytes;
+  }
   // Outside its group, what other processes hold does not count against a budget.
   const bool others_matter = event.gauge.limiter == Limiter::kDevice || event.gauge.by_group != 0;
 
@@ -33,7 +37,9 @@ std::vector<RemedyReport> FindRemedies(const Event& event, const SceneReport& sc
       {"reset_stack_limit",
        scene.breakdown.local_memory >= kNotableLocalMemory ? scene.breakdown.local_memory : 0},
       {"close_idle_contexts", others_matter ? scene.others.idle_bytes : 0}};
-  std::erase_if(remedies, [](const RemedyReport& remedy) { return remedy.bytes == 0; });
+  const Bytes least =
+      event.shortfall != 0 ? std::min(event.shortfall, kNotableRemedy) : kNotableRemedy;
+  std::erase_if(remedies, [&](const RemedyReport& remedy) { return remedy.bytes < least; });
   std::stable_sort(remedies.begin(), remedies.end(),
                    [](const RemedyReport& a, const RemedyReport& b) { return a.bytes > b.bytes; });
   return remedies;

@@ -1,4 +1,5 @@
 // The part of a warning or an OOM report that says who holds the memory.
+#include <algorithm>
 #include <map>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -30,6 +31,27 @@ std::string Advice(const std::string& action) {
   return known != advice.end() ? known->second : action;
 }
 
+// A framework's sites differ only in frames that are not shown.
+std::vector<Finding> LargestPlaces(const std::vector<Finding>& holders) {
+  std::vector<Finding> places;
+  for (const Finding& holder : holders) {
+    const auto same = std::find_if(places.begin(), places.end(), [&](const Finding& place) {
+      return place.kind == holder.kind && place.origin.owner == holder.origin.owner &&
+             Place(place.origin) == Place(holder.origin);
+    });
+    if (same == places.end()) {
+      places.push_back(holder);
+    } else {
+      same->bytes += holder.bytes;
+      same->count += holder.count;
+    }
+  }
+  std::stable_sort(places.begin(), places.end(),
+                   [](const Finding& a, const Finding& b) { return a.bytes > b.bytes; });
+  places.resize(std::min(places.size(), kHoldersShown));
+  return places;
+}
+
 void AddOwnMemory(const SceneReport& scene, Lines& lines) {
   const Breakdown& rows = scene.breakdown;
   if (rows.Committed() != 0) {
@@ -38,8 +60,7 @@ void AddOwnMemory(const SceneReport& scene, Lines& lines) {
                                  FormatBytes(rows.Committed() - rows.Reserved()),
                                  " the driver's own"));
   }
-  for (std::size_t i = 0; i < std::min(scene.holders.size(), kHoldersShown); ++i) {
-    const Finding& holder = scene.holders[i];
+  for (const Finding& holder : LargestPlaces(scene.holders)) {
     const std::string place = Place(holder.origin);
     const std::string& owner = holder.origin.owner;
     lines.push_back(absl::StrCat(kIndent, "  ", Amount(holder), " from ", place,
@@ -50,7 +71,7 @@ void AddOwnMemory(const SceneReport& scene, Lines& lines) {
 void AddOthers(const OtherProcesses& others, Lines& lines) {
   if (others.bytes == 0) return;
   std::string line = absl::StrCat(kIndent, "other processes: ", FormatBytes(others.bytes));
-  if (others.count != 0) absl::StrAppend(&line, ", ", others.count, " of them known");
+  if (others.count != 0) absl::StrAppend(&line, ", ", others.count, " identified");
   if (others.idle_count != 0)
     absl::StrAppend(&line, ", ", others.idle_count, " with a context that never did any work");
   lines.push_back(line);

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/types.h>
+#include <cstdint>
 #include "reporter/state/descriptor.h"
 
 namespace cumemshim {
@@ -22,6 +24,12 @@ inline bool IsLocked(const Descriptor& file, off_t first, off_t count = 1) {
     .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = count
   };
   return fcntl(file.get(), F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
+}
+
+// Tells containers apart; 0 if unknown.
+inline std::uint64_t PidNamespace() {
+  struct stat status {};
+  return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
 }  // namespace cumemshim

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <cerrno>
 #include <chrono>
+#include <csignal>
 #include <cstddef>
 #include <cstring>
 #include <memory>
@@ -56,6 +57,13 @@ RegionPtr ReadRegion(const Descriptor& file) {
   return owner;
 }
 
+// A forked child that outlives its parent has the driver's files open. The driver then keeps the
+// parent's address space, and with it the lock.
+bool IsGone(const ProcessRecord& process) {
+  return process.pid > 0 && process.pid_namespace != 0 && process.pid_namespace == PidNamespace() &&
+         kill(static_cast<pid_t>(process.pid), 0) != 0 && errno == ESRCH;
+}
+
 // Nobody saw a dead process end, so its last change stands for that.
 std::uint64_t Age(const ProcessRecord& process, bool alive) {
   const std::uint64_t now =
@@ -74,11 +82,12 @@ bool IsStateFile(const Descriptor& file) {
 
 ProcessState ReadState(const Descriptor& file) {
   if (!IsStateFile(file)) throw BadReport("it is not a state file");
-  const bool alive = IsLocked(file, 0);
+  const bool locked = IsLocked(file, 0);
   const RegionPtr region = ReadRegion(file);
   const bool was_sound = Repair(*region);
 
   const ProcessRecord& process = region->process;
+  const bool alive = locked && !IsGone(process);
   const auto ledger = std::make_unique<Ledger>(*region, [] { return std::uint64_t{0}; });
   return {.pid = process.pid,
           .command = process.command.data(),

@@ -37,7 +37,6 @@ struct Functions {
   int (*unsubscribe)(void* subscriber);
   int (*register_callbacks)(BufferRequested, BufferCompleted);
   int (*enable)(int kind);
-  int (*disable)(int kind);
   int (*flush)(std::uint32_t flags);
   int (*next_record)(std::uint8_t* buffer, std::size_t used, MemoryRecord** record);
 };

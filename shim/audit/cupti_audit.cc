@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "shim/driver/loader.h"
@@ -51,7 +50,6 @@ std::string CuptiAudit::Connect() {
       !Bind(library, "cuptiUnsubscribe", cupti_.unsubscribe) ||
       !Bind(library, "cuptiActivityRegisterCallbacks", cupti_.register_callbacks) ||
       !Bind(library, "cuptiActivityEnable", cupti_.enable) ||
-      !Bind(library, "cuptiActivityDisable", cupti_.disable) ||
       !Bind(library, "cuptiActivityFlushAll", cupti_.flush) ||
       !Bind(library, "cuptiActivityGetNextRecord", cupti_.next_record)) {
     return "this libcupti.so lacks the activity API";
@@ -98,18 +96,6 @@ void CuptiAudit::Stop() {
   if (!running_) return;
   cupti_.flush(cupti::kFlushForced);
   running_ = false;
-}
-
-bool CuptiAudit::Unwatched(absl::FunctionRef<bool()> call) {
-  if (!running_) return call();
-  std::unique_lock lock(pause_mutex_);
-  if (pauses_++ == 0) cupti_.disable(cupti::kMemoryActivity);
-  lock.unlock();
-  const absl::Cleanup resume = [&] {
-    lock.lock();
-    if (--pauses_ == 0) cupti_.enable(cupti::kMemoryActivity);
-  };
-  return call();
 }
 
 void CuptiAudit::RecordedWhileRunning(Kind kind, Address address, Bytes size) {

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/functional/function_ref.h"
 #include "pool/kinds.h"
 #include "reporter/report.h"
 #include "shim/audit/cupti_abi.h"
@@ -30,8 +29,6 @@ class CuptiAudit {
   }
   // CUPTI takes each mapping of virtual memory for an allocation.
   void Mapped(Address address, Bytes size) { Recorded(Kind::kDevice, address, size); }
-  // Makes a call with CUPTI looking away. What other threads allocate meanwhile is unconfirmed.
-  bool Unwatched(absl::FunctionRef<bool()> call);
   // Nothing if it was never asked for.
   std::optional<AuditReport> Read(bool flush);
 
@@ -43,8 +40,6 @@ class CuptiAudit {
 
   cupti::Functions cupti_{};
   std::atomic<bool> running_ = false;
-  std::mutex pause_mutex_;
-  int pauses_ = 0;
   std::mutex mutex_;
   std::optional<AuditReport> report_;
   // By address and size: above zero if the ledger has seen more than CUPTI.

@@ -18,10 +18,15 @@ class DriverFunction {
     }
   }
 
+  template <typename... Arguments>
+  CUresult Result(Arguments... arguments) const {
+    return function_ != nullptr ? function_(arguments...) : CUDA_ERROR_NOT_SUPPORTED;
+  }
+
   // Returns whether it succeeded.
   template <typename... Arguments>
   bool operator()(Arguments... arguments) const {
-    return function_ != nullptr && function_(arguments...) == CUDA_SUCCESS;
+    return Result(arguments...) == CUDA_SUCCESS;
   }
 
  private:

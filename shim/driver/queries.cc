@@ -43,6 +43,8 @@ DriverQueries DriverQueries::Resolve() {
   queries.set_limit_.Bind("cuCtxSetLimit");
   queries.trim_pool_.Bind("cuMemPoolTrimTo");
   queries.trim_graphs_.Bind("cuDeviceGraphMemTrim");
+  queries.synchronize_.Bind("cuStreamSynchronize");
+  queries.free_.Bind("cuMemFree_v2");
   return queries;
 }
 
@@ -178,6 +180,16 @@ void DriverQueries::TrimPool(Handle pool) const {
 
 void DriverQueries::TrimGraphs(int device) const {
   InRelaxedMode([&] { return trim_graphs_(device); });
+}
+
+CUresult DriverQueries::FreeAfter(CUstream stream, CUdeviceptr pointer) const {
+  CUresult result = CUDA_ERROR_NOT_SUPPORTED;
+  InRelaxedMode([&] {
+    result = synchronize_.Result(stream);
+    if (result == CUDA_SUCCESS) result = free_.Result(pointer);
+    return true;
+  });
+  return result;
 }
 
 }  // namespace cumemshim

@@ -47,10 +47,12 @@ class DriverQueries {
   std::string_view NameOf(CUfunction kernel) const;
   Bytes SizeAt(CUdeviceptr pointer) const;
 
-  // These change the driver's state, and are only for when a budget has refused something.
+  // These change the driver's state, and are only for a budget or the audit.
   void RestoreLocalMemory() const;
   void TrimPool(Handle pool) const;
   void TrimGraphs(int device) const;
+  // Waits for the stream, then frees.
+  CUresult FreeAfter(CUstream stream, CUdeviceptr pointer) const;
 
  private:
   GpuDescription DescribeGpu(int device) const;
@@ -80,6 +82,8 @@ class DriverQueries {
   DriverFunction<CUresult(CUlimit, size_t)> set_limit_;
   DriverFunction<CUresult(CUmemoryPool, size_t)> trim_pool_;
   DriverFunction<CUresult(CUdevice)> trim_graphs_;
+  DriverFunction<CUresult(CUstream)> synchronize_;
+  DriverFunction<CUresult(CUdeviceptr)> free_;
 };
 
 // Whether somebody has called cuInit.

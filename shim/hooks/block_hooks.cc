@@ -2,6 +2,7 @@
 #include "shim/hooks/allocation.h"
 #include "shim/hooks/handlers.h"
 #include "shim/pressure/alerts.h"
+#include "shim/process/guard.h"
 
 namespace cumemshim {
 namespace {
@@ -18,20 +19,19 @@ bool WaitedForGpu(const Interception& interception, const Block& block) {
 }
 
 // CUPTI 13.0 crashes in an asynchronous free of a block that came from no pool.
-bool WouldCrashCupti(Shim& shim, Address address) {
+bool WouldCrashCupti(Shim& shim, Address address, CUstream stream) {
   if (!shim.audit().running()) return false;
+  const Bookkeeping active(true);
   const std::optional<Block> block = shim.pool().Find(address);
-  return !block || (block->kind != Kind::kAsync && block->kind != Kind::kGraphMemory);
+  return block && block->kind == Kind::kDevice && !shim.driver().IsCapturing(stream);
 }
 
-void FreeThroughPool(Interception& interception, Address address, bool is_async) {
+void FreeThroughPool(Interception& interception, Address address, bool may_wait) {
   if (address == Address{}) return;
   Shim& shim = interception.shim();
   const SiteId site = interception.Site(Kind::kFree, 0);
-  const bool hide = is_async && WouldCrashCupti(shim, address);
-  const auto forward = [&] { return interception.ForwardTimed() || ForwardFree(interception); };
   const std::optional<Block> block = shim.pool().Free(
-      address, site, [&] { return hide ? shim.audit().Unwatched(forward) : forward(); });
+      address, site, [&] { return interception.ForwardTimed() || ForwardFree(interception); });
   if (interception.result() == CUDA_ERROR_INVALID_VALUE ||
       interception.result() == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
     Event event{.type = EventType::kBadFree, .site = site};
@@ -39,7 +39,7 @@ void FreeThroughPool(Interception& interception, Address address, bool is_async)
     AlertBadFree(shim, event);
   } else if (block && interception.result() == CUDA_SUCCESS) {
     shim.ledger().CountCall(site, interception.nanoseconds(),
-                            !is_async && WaitedForGpu(interception, *block));
+                            may_wait && WaitedForGpu(interception, *block));
     shim.fallback().Refresh(block->device);
   }
 }
@@ -71,16 +71,21 @@ CUresult RegisterHost(const Call& call, void* pointer, size_t size) {
 
 CUresult Free(const Call& call, Address address) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
-    FreeThroughPool(interception, address, /*is_async=*/false);
+    FreeThroughPool(interception, address, /*may_wait=*/true);
   });
 }
 
 CUresult FreeAsync(const Call& call, CUdeviceptr pointer, CUstream stream) {
+  if (Shim* const shim = in_bookkeeping ? nullptr : Shim::Tracking();
+      shim != nullptr && WouldCrashCupti(*shim, Address{pointer}, stream)) {
+    const auto free_now = [&] { return shim->driver().FreeAfter(stream, pointer); };
+    return Free({call.name, free_now}, Address{pointer});
+  }
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     Shim& shim = interception.shim();
     // In a capture the call only adds a node to a graph, and only a graph's memory is accepted.
     if (shim.pool().graphs().InUse() && shim.driver().IsCapturing(stream)) return;
-    FreeThroughPool(interception, Address{pointer}, /*is_async=*/true);
+    FreeThroughPool(interception, Address{pointer}, /*may_wait=*/false);
   });
 }
 

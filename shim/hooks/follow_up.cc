@@ -20,7 +20,9 @@ void Interception::FollowUp() {
   AttributeHiddenMemory();
   // Other processes change what the device can give. Next to a kernel request, asking is cheap.
   if (marker.granted != 0 || RanShort()) shim_.UpdateCapacity(device);
-  if (marker.warning) AlertWarning(shim_, *marker.warning, Site(Kind::kOther, device));
+  if (marker.warning)
+    AlertWarning(shim_, *marker.warning, Site(Kind::kOther, device),
+                 result_ == CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 // Without its block, every launch fails and replaying a graph breaks the context.
@@ -81,7 +83,7 @@ Event Interception::OutOfMemory() {
   if (cause == Cause::kUnknown && IsPinned(kind_)) {
     event.cause = Cause::kPinnedHost;
     event.gauge = denial.gauge.limiter == Limiter::kHostBudget ? denial.gauge : Gauge{};
-    event.shortfall = SaturatingSub(requested, event.gauge.Room());
+    event.shortfall = event.gauge.Shortfall(requested);
     return event;
   }
   // The driver fails the largest requests without asking the kernel.
@@ -93,8 +95,7 @@ Event Interception::OutOfMemory() {
   if (denial.gauge.limiter == Limiter::kBudget) event.gauge = account.ReadBudget();
   // A pool asks for one chunk at a time, and keeps those that it got.
   const Bytes idle = kind_ == Kind::kAsync ? account.Read().now.pool_idle : 0;
-  event.shortfall =
-      SaturatingSub(std::max(denial.bytes, SaturatingSub(requested, idle)), event.gauge.Room());
+  event.shortfall = event.gauge.Shortfall(std::max(denial.bytes, SaturatingSub(requested, idle)));
   event.cause = denial.need == Need::kLocalMemory ? Cause::kLocalMemory
                                                   : CauseOf(account, event.gauge, event.shortfall);
   if (denial.need == Need::kAllocation) shim_.pool().ExplainOutOfMemory(event);

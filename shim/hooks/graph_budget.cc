@@ -26,8 +26,7 @@ Bytes Occupied(Shim& shim, const GraphPlan& plan, int device) {
 
 }  // namespace
 
-bool ForwardWithinBudget(Interception& interception, const GraphPlan& plan, Handle executable,
-                         CUstream stream) {
+bool ForwardWithinBudget(Interception& interception, const GraphPlan& plan, CUstream stream) {
   Shim& shim = interception.shim();
   std::vector<std::pair<int, GraphRoom::Launch>> begun;
   const absl::Cleanup end = [&] {
@@ -39,7 +38,7 @@ bool ForwardWithinBudget(Interception& interception, const GraphPlan& plan, Hand
   for (const auto& [device, footprint] : plan.footprint) {
     if (!shim.ledger().HasDevice(device) || !shim.ledger().account(device).HasBudget()) continue;
     shim.fallback().Refresh(device);
-    const GraphRoom::Launch launch{executable, StreamKey(stream), footprint,
+    const GraphRoom::Launch launch{plan.serial, StreamKey(stream), footprint,
                                    GraphPool(shim, device), Occupied(shim, plan, device)};
     begun.emplace_back(device, launch);
     const Bytes growth = shim.pool().graph_room(device).Begin(launch);

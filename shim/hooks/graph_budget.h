@@ -6,7 +6,6 @@ namespace cumemshim {
 
 // Forwards a call that gives a graph its memory, unless that would break a budget. A refusal inside
 // the driver would strand the graph's memory for good, so it is judged here.
-bool ForwardWithinBudget(Interception& interception, const GraphPlan& plan, Handle executable,
-                         CUstream stream);
+bool ForwardWithinBudget(Interception& interception, const GraphPlan& plan, CUstream stream);
 
 }  // namespace cumemshim

@@ -21,7 +21,7 @@ bool ForwardLaunch(Interception& interception, CUgraphExec executable, CUstream 
   const std::shared_ptr<const GraphPlan> plan =
       interception.shim().has_gpu_budget() && plans.InUse() ? plans.PlanOf(HandleOf(executable))
                                                             : nullptr;
-  return plan != nullptr ? ForwardWithinBudget(interception, *plan, HandleOf(executable), stream)
+  return plan != nullptr ? ForwardWithinBudget(interception, *plan, stream)
                          : interception.Forward();
 }
 
@@ -35,7 +35,7 @@ bool ForwardInstantiate(Interception& interception, CUgraph graph,
   parameters->result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
   return ForwardWithinBudget(interception,
                              {.footprint = Footprint(shim.graph_reader().Read(graph))},
-                             HandleOf(graph), parameters->hUploadStream);
+                             parameters->hUploadStream);
 }
 
 }  // namespace

@@ -29,9 +29,9 @@ void NoteAdmission(CallMarker& marker, const Ledger& ledger, int device, Need ne
   marker.device = device;
   if (admission.refused) marker.denial = {need, growth, admission.gauge};
   if (!admission.warn || marker.warning) return;
-  marker.warning = {device, need, growth, admission.gauge,
-                    CauseOf(ledger.account(device), admission.gauge,
-                            SaturatingSub(growth, admission.gauge.Room()))};
+  marker.warning = {
+      device, need, growth, admission.gauge,
+      CauseOf(ledger.account(device), admission.gauge, admission.gauge.Shortfall(growth))};
   // Written before the request is forwarded, in case the machine does not come back from it.
   marker.warning->printed = warning_throttle.Allows();
   if (marker.warning->printed) {

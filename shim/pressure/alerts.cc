@@ -36,7 +36,7 @@ bool CallerRetries(Shim& shim, SiteId site, Kind kind) {
 
 }  // namespace
 
-void AlertWarning(Shim& shim, const Warning& warning, SiteId site) {
+void AlertWarning(Shim& shim, const Warning& warning, SiteId site, bool call_failed) {
   Event event = warning.AsEvent();
   event.site = site;
   const bool prints = warning.printed && Logs(LogLevel::kWarn);
@@ -47,7 +47,7 @@ void AlertWarning(Shim& shim, const Warning& warning, SiteId site) {
   if (!prints) return;
   const EventReport described = DescribeNow(shim, event);
   Lines lines = {kIndent + CallChain(described.origin)};
-  AddScene(described, lines);
+  if (!call_failed) AddScene(described, lines);  // Else the OOM report is about to.
   AddGrowth(GrowthNow(shim), Detail::kBrief, lines);
   Log(LogLevel::kWarn, lines);
 }

@@ -9,7 +9,7 @@ namespace cumemshim {
 // led to them must have returned.
 
 // Its first line has been written already.
-void AlertWarning(Shim& shim, const Warning& warning, SiteId site);
+void AlertWarning(Shim& shim, const Warning& warning, SiteId site, bool call_failed);
 // `kind` is what the call would have made.
 void AlertOutOfMemory(Shim& shim, Event event, Kind kind);
 void AlertBadFree(Shim& shim, const Event& event);

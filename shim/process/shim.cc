@@ -10,6 +10,7 @@
 #include <ctime>
 #include "absl/strings/str_cat.h"
 #include "pool/region/fixed_text.h"
+#include "reporter/state/life_lock.h"
 #include "reporter/state/state_folder.h"
 #include "shim/process/guard.h"
 #include "shim/process/lifecycle.h"
@@ -150,6 +151,7 @@ void Shim::AttachDevices() {
 void Shim::OpenFiles() {
   ProcessRecord& process = region_.process;
   process.pid = getpid();
+  process.pid_namespace = PidNamespace();
   process.started_on = std::time(nullptr);
   SetText(process.command, CommandLine());
   SetText(process.group, settings_.group);

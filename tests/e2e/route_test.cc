@@ -83,7 +83,7 @@ TEST(Budget, WithoutTheKernelItIsHeldAtTheApiAndSaidToBeWeaker) {
         RunWatched({Program("scenarios"), "TakeRoute"},
                    {{"CUMEMSHIM_BUDGET", "2GiB"}, {"ROUTE", route}, {"SIMGPU_ROUTE", "hidden"}});
     EXPECT_EQ(run.status, 0) << run.err;
-    EXPECT_LE(run.Fact("watched_peak"), 2 * kGiB + 64 * kMiB);
+    EXPECT_LE(run.Fact("watched_peak"), 2 * kGiB + 34 * kMiB);
     EXPECT_THAT(run.err, HasSubstr("did not hold back local memory"));
   }
 }

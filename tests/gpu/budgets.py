@@ -97,9 +97,9 @@ def convolve_with_no_room():
     pointer = ctypes.c_void_p()
     driver.cuDevicePrimaryCtxRetain(ctypes.byref(pointer), 0)
     driver.cuCtxSetCurrent(pointer)
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
-    assert driver.cuMemAlloc_v2(ctypes.byref(pointer), free) == 0
+    for size in (32 * MIB, 512 * 1024, 512):
+        while driver.cuMemAlloc_v2(ctypes.byref(pointer), ctypes.c_size_t(size)) == 0:
+            pass
     convolve()
 
 

@@ -7,6 +7,7 @@
 #include "tests/programs/harness.h"
 
 int main(int /*argc*/, char** argv) {
+  setpgid(0, 0);
   const pid_t child = fork();
   if (child == 0) {
     execvp(argv[1], argv + 1);

@@ -43,11 +43,6 @@ SIM_EXPORT int cuptiActivityEnable(int /*kind*/) {
   return 0;
 }
 
-SIM_EXPORT int cuptiActivityDisable(int /*kind*/) {
-  sim_observe_allocations(nullptr);
-  return 0;
-}
-
 SIM_EXPORT int cuptiActivityFlushAll(std::uint32_t /*flags*/) { return 0; }
 
 SIM_EXPORT int cuptiActivityGetNextRecord(std::uint8_t* buffer, std::size_t /*used*/,

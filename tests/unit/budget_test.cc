@@ -1,0 +1,106 @@
+// The arithmetic of budgets: shared allowances, and what a graph will take.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <numeric>
+#include <random>
+#include <thread>
+
+#include "pool/budget/allowance.h"
+#include "pool/budget/graph_room.h"
+#include "pool/ledger/graph_plans.h"
+
+namespace cumemshim {
+namespace {
+
+using Figures = std::array<std::atomic<Bytes>, 4>;
+
+// Yields wherever a process could be descheduled.
+class Member final : public Peers {
+ public:
+  Member(Figures& figures, std::size_t own) : figures_(figures), own_(own) {}
+  void Publish(Bytes own) override {
+    std::this_thread::yield();
+    figures_[own_] = own;
+  }
+  Bytes Others() override {
+    return std::accumulate(figures_.begin(), figures_.end(), Bytes{0}) - figures_[own_];
+  }
+  void ForgetDead() override {}
+
+ private:
+  Figures& figures_;
+  std::size_t own_;
+};
+
+TEST(Allowance, MembersRacingForTheLastBytesNeverAllHaveThem) {
+  constexpr Bytes kBudget = 100;
+  Figures published{};
+  std::atomic<Bytes> taken = 0;
+  std::atomic<int> overshoots = 0;
+  std::atomic<int> admissions = 0;
+  std::vector<std::thread> threads(published.size());
+  for (std::size_t own = 0; own < threads.size(); ++own) {
+    threads[own] = std::thread([&, own] {
+      Member member(published, own);
+      Allowance allowance(Limiter::kBudget, {.budget = kBudget, .peers = &member});
+      std::mt19937 random(own);
+      for (int step = 0; step < 2000; ++step) {
+        const Bytes size = 30 + random() % 40;
+        const Admission admission = allowance.Admit(size, /*may_refuse=*/true, {});
+        if (admission.refused) continue;
+        ++admissions;
+        if ((taken += size) > kBudget) ++overshoots;
+        allowance.Settle(admission.held, size);
+        taken -= size;
+        allowance.Settle(0, 0);
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(overshoots, 0);
+  EXPECT_GT(admissions, 0);
+}
+
+TEST(Gauge, TheShortfallIncludesWhatIsOverAlready) {
+  EXPECT_EQ((Gauge{.used = 110, .limit = 100}.Shortfall(5)), 15);
+  EXPECT_EQ((Gauge{.used = 90, .limit = 100}.Shortfall(10)), 0);
+}
+
+// Addresses and sizes in MiB.
+Bytes FootprintOf(std::initializer_list<std::pair<Bytes, Bytes>> allocations) {
+  MemoryNodes nodes;
+  for (const auto& [address, size] : allocations)
+    nodes.allocations.push_back({Address{address * kMiB}, size * kMiB});
+  return Footprint(nodes).at(0) / kMiB;
+}
+
+TEST(GraphFootprint, IsWhatAnH100Took) {
+  EXPECT_EQ(FootprintOf({{0x3020, 256}}), 256);
+  EXPECT_EQ(FootprintOf({{0x3120, 100}, {0x3184, 33}, {0x31a5, 1}, {0x31a6, 70}}), 288);
+  EXPECT_EQ(FootprintOf({{0x3240, 100}, {0x32a4, 300}, {0x3240, 50}}), 448);
+  EXPECT_EQ(FootprintOf({{0x3600, 40}, {0x3628, 40}, {0x3650, 40}}), 128);
+}
+
+TEST(GraphRoom, PredictsTheGrowthThatAnH100Showed) {
+  GraphRoom room;
+  Bytes pool = 0;
+  const auto growth = [&](std::uint64_t graph, std::uint64_t stream, Bytes footprint,
+                          Bytes occupied = 0) {
+    const GraphRoom::Launch launch{graph, Handle{stream}, footprint * kMiB, pool, occupied * kMiB};
+    const Bytes predicted = room.Begin(launch);
+    room.End(launch, /*launched=*/true, pool += predicted);
+    return predicted / kMiB;
+  };
+  EXPECT_EQ(growth(1, 1, 256), 256);
+  EXPECT_EQ(growth(2, 1, 512), 256);
+  EXPECT_EQ(growth(1, 1, 256), 0);
+  EXPECT_EQ(growth(1, 2, 256), 256);
+  pool = 0;
+  EXPECT_EQ(growth(3, 1, 128), 128);
+  EXPECT_EQ(growth(3, 1, 128), 0);
+  EXPECT_EQ(growth(1, 1, 256, /*occupied=*/120), 256);
+}
+
+}  // namespace
+}  // namespace cumemshim

@@ -1,0 +1,73 @@
+// A region that comes back from a file.
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <random>
+
+#include "reporter/formats/json.h"
+#include "reporter/formats/text.h"
+#include "reporter/state/state_reader.h"
+#include "tests/unit/pool_fixture.h"
+
+namespace cumemshim {
+namespace {
+
+// Users keep state files, and every later version has to open them. A change to any of these needs
+// a new kRegionVersion, and a reader for the old one.
+TEST(StateFormat, VersionOneKeepsItsLayout) {
+  EXPECT_EQ(kRegionVersion, 1);
+  EXPECT_THAT((std::array{sizeof(ProcessRecord), sizeof(DeviceRecord), sizeof(Event),
+                          sizeof(PoolRecord), sizeof(SiteRecord), sizeof(GrowthRecord),
+                          offsetof(Region, sites), sizeof(Region)}),
+              testing::ElementsAre(1712, 416, 616, 48, 152, 552, 268096, 67376960));
+}
+
+class StoredRegion : public PoolFixture {};
+
+TEST_F(StoredRegion, IsReadOrRefusedWhateverItsBytes) {
+  AddDevice();
+  Commit(Purpose::kBlocks, kDriverBlock);
+  for (std::uint64_t i = 1; i <= 3; ++i, now += 100'000'000)
+    Allocate(i * 512, {.size = 100, .site = Site(i)});
+  Event oom{.type = EventType::kOom, .site = Site(1)};
+  pool().Survey(oom);
+  pool().Record(oom);
+
+  const Descriptor file(memfd_create("state", MFD_CLOEXEC));
+  ASSERT_EQ(ftruncate(file.get(), sizeof(Region)), 0);
+  const auto* const original = reinterpret_cast<const char*>(&ledger().region());
+  const std::vector<std::pair<off_t, std::size_t>> parts = {
+      {0, offsetof(Region, process) + 64},
+      {offsetof(Region, devices), sizeof(DeviceRecord)},
+      {offsetof(Region, events), sizeof(Event)},
+      {offsetof(Region, modules), 16},
+      {offsetof(Region, sites), 4 * sizeof(SiteRecord)},
+      {offsetof(Region, growth) + sizeof(GrowthRecord), 64},
+      {offsetof(Region, frames), 24},
+      {offsetof(Region, text), 64}};
+  std::mt19937 random(1);
+  int read = 0;
+  for (int round = 0; round < 400; ++round) {
+    for (const auto& [offset, size] : parts)
+      ASSERT_GT(pwrite(file.get(), original + offset, size, offset), 0);
+    for (int damage = 0; damage < round % 40; ++damage) {
+      const auto& [offset, size] = parts[random() % parts.size()];
+      const auto byte = static_cast<unsigned char>(random());
+      ASSERT_EQ(pwrite(file.get(), &byte, 1, offset + random() % size), 1);
+    }
+    try {
+      const Report report =
+          ReportOfState(ReadState(file), [](auto&, auto) { return SourceLines{}; });
+      EXPECT_THAT(ToText(FromJson(ToJson(report)), Detail::kFull),
+                  testing::HasSubstr("result=warn"));
+      EXPECT_TRUE(round % 40 != 0 || TotalBytes(report.leaks) == 300);
+      ++read;
+    } catch (const BadReport& problem) {
+      EXPECT_THAT(problem.what(), testing::ContainsRegex("state file|should be"));
+    }
+  }
+  EXPECT_GT(read, 200);
+}
+
+}  // namespace
+}  // namespace cumemshim
