@@ -16,6 +16,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-ffunction-sections -fdata-sections)
+# AArch64 kernels may have 64 KiB pages.
+add_link_options(LINKER:-z,max-page-size=65536)
 
 include(cmake/Dependencies.cmake)
 

@@ -22,6 +22,8 @@ add_library(cumemshim_pool STATIC
   settings/size.cc
   snapshot.cc
   survey.cc
+  system/ram_account.cc
+  system/system_text.cc
   tracking_pool.cc
   units.cc)
 target_link_libraries(cumemshim_pool PUBLIC abseil Threads::Threads)

@@ -11,7 +11,8 @@ Breakdown BreakDown(const BytesByPurpose& in_use, const BytesByPurpose& committe
   return {
       .in_use = std::accumulate(in_use.begin(), in_use.end(), Bytes{0}),
       .pool_idle = idle(Purpose::kPools) + idle(Purpose::kGraphs),
-      .rounding = idle(Purpose::kBlocks) + idle(Purpose::kArrays) + idle(Purpose::kVirtual),
+      .rounding = idle(Purpose::kBlocks) + idle(Purpose::kArrays) + idle(Purpose::kVirtual) +
+                  idle(Purpose::kPinned) + idle(Purpose::kManaged),
       .context = idle(Purpose::kContext),
       .code = idle(Purpose::kCode),
       .local_memory = idle(Purpose::kLocalMemory),

@@ -52,6 +52,9 @@ enum class Purpose : std::uint8_t {
   kArrays,
   kVirtual,
   kGraphs,
+  // On an integrated GPU these two are the same RAM, and are counted in.
+  kPinned,
+  kManaged,
   // For the driver itself.
   kContext,
   kCode,
@@ -59,12 +62,18 @@ enum class Purpose : std::uint8_t {
   kObjects,
   kUnattributed,
 };
-inline constexpr std::size_t kPurposeCount = 10;
+inline constexpr std::size_t kPurposeCount = 12;
 
 constexpr bool IsOnGpu(Kind kind) { return kind <= Kind::kGraphMemory; }
 constexpr bool IsPinned(Kind kind) { return kind >= Kind::kPinned && kind <= Kind::kHostVirtual; }
 constexpr bool IsObject(Kind kind) { return kind >= Kind::kAddressRange && kind <= Kind::kContext; }
-constexpr bool IsReserved(Purpose purpose) { return purpose <= Purpose::kGraphs; }
+constexpr bool IsReserved(Purpose purpose) { return purpose < Purpose::kContext; }
+
+// Registered memory is the program's own, and stays on the CPU's side.
+constexpr bool IsCounted(Kind kind, bool integrated) {
+  return IsOnGpu(kind) || (integrated && (kind == Kind::kManaged || kind == Kind::kPinned ||
+                                          kind == Kind::kHostVirtual));
+}
 
 constexpr std::optional<Side> SideOf(Kind kind) {
   if (IsPinned(kind)) return Side::kPinned;
@@ -74,7 +83,7 @@ constexpr std::optional<Side> SideOf(Kind kind) {
   return std::nullopt;
 }
 
-// For kinds that are on the GPU.
+// For kinds that are counted.
 constexpr Purpose PurposeOf(Kind kind) {
   switch (kind) {
     case Kind::kAsync:
@@ -85,6 +94,11 @@ constexpr Purpose PurposeOf(Kind kind) {
       return Purpose::kVirtual;
     case Kind::kGraphMemory:
       return Purpose::kGraphs;
+    case Kind::kManaged:
+      return Purpose::kManaged;
+    case Kind::kPinned:
+    case Kind::kHostVirtual:
+      return Purpose::kPinned;
     default:
       return Purpose::kBlocks;
   }
@@ -92,6 +106,12 @@ constexpr Purpose PurposeOf(Kind kind) {
 
 // Where the committed figure comes from, best first.
 enum class CommittedSource : std::uint8_t { kKernel, kNvml, kEstimate };
+
+// The kernel driver that an integrated GPU's memory was seen to come from.
+enum class DriverStack : std::uint8_t { kUnknown, kNvidiaKo, kNvmap };
+
+// Why the kernel's figure was given up.
+enum class Distrust : std::uint8_t { kUnseen, kFreesUnseen, kDebugfsDisagrees };
 
 enum class EventType : std::uint8_t { kWarning, kOom, kBadFree };
 inline constexpr std::size_t kEventTypeCount = 3;
@@ -106,10 +126,11 @@ enum class Cause : std::uint8_t {
   kLocalMemory,
   kOtherProcess,
   kInjected,
+  kSystemRam,
 };
 
 // What a request ran into, or is about to.
-enum class Limiter : std::uint8_t { kUnknown, kDevice, kBudget, kHostBudget };
+enum class Limiter : std::uint8_t { kUnknown, kDevice, kBudget, kHostBudget, kSystemRam };
 
 // What the memory was wanted for. kDriver is the needs that are never refused.
 enum class Need : std::uint8_t {

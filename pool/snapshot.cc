@@ -11,7 +11,7 @@ namespace {
 constexpr std::uint64_t kNotableNanoseconds = 1'000'000;
 
 Holding HeldAtPeak(const Region& region, const SiteRecord& site) {
-  if (!IsOnGpu(site.kind)) return {};
+  if (!IsCounted(site.kind, region.devices[site.device].integrated)) return {};
   const bool changed_since_peak = site.epoch == region.devices[site.device].peak_epoch;
   if (changed_since_peak) return {site.bytes_at_peak, site.count_at_peak};
   return {site.bytes, site.count};
@@ -67,6 +67,8 @@ DeviceSnapshot CopyDevice(const Ledger& ledger, int device) {
                    .total = record.total,
                    .budget = record.budget},
           .source = record.source,
+          .distrust = record.distrust,
+          .stack = record.stack,
           .figures = ledger.account(device).Read(),
           .limit = record.limit};
 }
@@ -115,6 +117,7 @@ Snapshot ReadSnapshot(Ledger& ledger, std::uint64_t now,
   const Region& region = ledger.region();
   Snapshot snapshot{.nanoseconds = now,
                     .host_budget = region.host_budget,
+                    .system = ledger.ram() != nullptr ? ledger.ram()->Figures() : region.system,
                     .allocators = std::move(allocators),
                     .events = ledger.events().Read()};
   for (std::size_t side = 0; side < kSideCount; ++side) {

@@ -64,6 +64,8 @@ struct SiteSnapshot {
 struct DeviceSnapshot {
   DeviceInfo info;
   CommittedSource source = CommittedSource::kKernel;
+  Distrust distrust = Distrust::kUnseen;
+  DriverStack stack = DriverStack::kUnknown;
   DeviceFigures figures;
   Bytes limit = 0;  // What the budget and the device leave to this process.
 };
@@ -95,6 +97,7 @@ struct Snapshot {
   std::vector<DeviceSnapshot> devices;
   std::array<Level, kSideCount> sides;
   Bytes host_budget = kUnlimited;
+  SystemFigures system;
   std::vector<ModuleInfo> modules;
   // Sorted by id. Sites that a report would have nothing to say about are left out.
   std::vector<SiteSnapshot> sites;

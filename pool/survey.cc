@@ -7,10 +7,11 @@
 namespace cumemshim {
 namespace {
 
-bool Competes(const SiteRecord& site, const Event& event) {
-  if (IsAboutHost(event)) return IsPinned(site.kind);
+bool Competes(const Region& region, const SiteRecord& site, const Event& event) {
+  if (event.on_host) return IsPinned(site.kind);
   return site.device == event.device &&
-         (IsOnGpu(site.kind) || site.kind == Kind::kHidden || site.kind == Kind::kManaged);
+         (IsCounted(site.kind, region.devices[site.device].integrated) ||
+          site.kind == Kind::kHidden || site.kind == Kind::kManaged);
 }
 
 bool IsPytorchSegment(const Region& region, const SiteRecord& site) {
@@ -28,7 +29,7 @@ void SurveySites(const Region& region, Event& event) {
   Bytes pytorch = 0;
   for (std::uint32_t i = 0, count = region.site_count; i < count; ++i) {
     const SiteRecord& site = region.sites[i];
-    if (site.bytes == 0 || !Competes(site, event)) continue;
+    if (site.bytes == 0 || !Competes(region, site, event)) continue;
     holders.push_back({static_cast<SiteId>(i), site.bytes, site.count});
     if (IsOnGpu(site.kind) && IsPytorchSegment(region, site)) pytorch += site.bytes;
   }

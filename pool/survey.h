@@ -4,8 +4,6 @@
 
 namespace cumemshim {
 
-inline bool IsAboutHost(const Event& event) { return event.cause == Cause::kPinnedHost; }
-
 // Fills in the part of the event's scene that comes from the call sites.
 void SurveySites(const Region& region, Event& event);
 

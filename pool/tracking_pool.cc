@@ -5,26 +5,50 @@
 #include "pool/survey.h"
 
 namespace cumemshim {
+namespace {
+
+// Programs do ask for SIZE_MAX bytes, and a sum of holds must not overflow.
+constexpr Bytes kLargestHold = Bytes{1} << 48;
+
+}  // namespace
 
 TrackingPool::TrackingPool(Region& region, Clock clock) : ledger_(region, clock) {}
 
 void TrackingPool::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   const int device = ledger_.device_count();
   estimators_[device] = std::make_unique<Estimator>(ledger_, device);
+  commits_managed_[device] = info.commits_managed;
   ledger_.AddDevice(info, warn, peers);
 }
 
 bool TrackingPool::IsEstimated(const Block& block) const {
-  return IsOnGpu(block.kind) && !ledger_.account(block.device).TrustsKernel();
+  return ledger_.Counts(block) && !ledger_.account(block.device).TrustsKernel();
+}
+
+bool TrackingPool::KernelJudges(const Block& block) const {
+  return ledger_.Counts(block) && (block.kind != Kind::kManaged || commits_managed_[block.device]);
 }
 
 void TrackingPool::Allocate(Block block, Upstream& upstream) {
+  HostAccount* const host = IsPinned(block.kind) ? ledger_.host_account() : nullptr;
+  if (host == nullptr) return Route(block, upstream);
+  const Admission admission = host->Admit(block.size);
+  const absl::Cleanup settle = [&] { host->EndHold(admission.held); };
+  upstream.Judged(block.device, block.size, admission);
+  if (!admission.refused) Route(block, upstream);
+}
+
+void TrackingPool::Route(const Block& block, Upstream& upstream) {
   if (IsEstimated(block)) {
     JudgeAndForward(block, estimators_[block.device]->GrowthFor(block), upstream);
-  } else if (block.kind == Kind::kManaged && ledger_.account(block.device).HasBudget()) {
+  } else if (KernelJudges(block)) {
+    Forward(block, upstream);
+  } else if (block.kind == Kind::kManaged &&
+             (ledger_.Counts(block) || ledger_.account(block.device).HasBudget())) {
     JudgeAndForward(block, block.size, upstream);
-  } else if (IsPinned(block.kind) && ledger_.host_account() != nullptr) {
-    JudgeAndPin(block, *ledger_.host_account(), upstream);
+  } else if (RamAccount* const ram = ledger_.ram();
+             ram != nullptr && IsPinned(block.kind) && (ram->HasFloor() || block.size >= kMiB)) {
+    JudgeAndPin(block, *ram, upstream);
   } else {
     Forward(block, upstream);
   }
@@ -38,15 +62,25 @@ void TrackingPool::JudgeAndForward(const Block& block, Bytes growth, Upstream& u
   if (!admission.refused) Forward(block, upstream);
 }
 
-void TrackingPool::JudgeAndPin(const Block& block, HostAccount& account, Upstream& upstream) {
-  const Admission admission = account.Admit(block.size);
-  const absl::Cleanup settle = [&] { account.EndHold(admission.held); };
-  upstream.Judged(block.device, block.size, admission);
+void TrackingPool::JudgeAndPin(const Block& block, RamAccount& ram, Upstream& upstream) {
+  const Bytes growth = block.kind == Kind::kRegistered ? upstream.NotYetResident() : block.size;
+  const Admission admission =
+      ram.Admit(growth, /*may_refuse=*/growth != 0, std::min(growth, kLargestHold));
+  const absl::Cleanup settle = [&] { ram.EndHold(admission.held); };
+  upstream.Judged(block.device, growth, admission);
   if (!admission.refused) Forward(block, upstream);
 }
 
+std::optional<Allocation> TrackingPool::Ask(const Block& block, Upstream& upstream) {
+  if (block.kind != Kind::kPinned || ledger_.ram() == nullptr) return upstream.Allocate();
+  std::optional<Allocation> made;
+  ledger_.ram()->Take(block.size, RamAccount::Route::kPinning,
+                      [&] { return (made = upstream.Allocate()).has_value(); });
+  return made;
+}
+
 void TrackingPool::Forward(Block block, Upstream& upstream) {
-  const std::optional<Allocation> made = upstream.Allocate();
+  const std::optional<Allocation> made = Ask(block, upstream);
   if (!made || made->address == Address{}) return;
   block.size = made->size;
   // A program that carries on after destroying a context meant that as its way to free.
@@ -81,17 +115,37 @@ void TrackingPool::GraphLaunched(Handle executable) {
   for (const auto& [address, block] : plan->allocates) Adopt(address, block);
 }
 
+Bytes TrackingPool::GraphMemoryOccupied(int device, const GraphPlan& plan) {
+  // What an earlier launch of this graph left is reused, or else the launch fails.
+  GranuleCover own(kUsualPoolChunk);
+  for (const auto& [address, block] : plan.allocates) {
+    if (block.device == device && blocks_.Find(address)) own.Add(address, block.size);
+  }
+  const std::lock_guard lock(graph_cover_mutex_);
+  return SaturatingSub(GraphCover(device).covered(), own.covered());
+}
+
 void TrackingPool::Insert(Address address, const Block& block) {
   if (const std::optional<Block> stale = blocks_.Insert(address, block)) {
     ledger_.Credit(*stale);
     Unplace(address, *stale);
   }
-  if (IsEstimated(block)) estimators_[block.device]->Add(address, block);
+  Place(address, block);
   ledger_.Charge(block);
+}
+
+void TrackingPool::Place(Address address, const Block& block) {
+  if (IsEstimated(block)) estimators_[block.device]->Add(address, block);
+  if (block.kind != Kind::kGraphMemory) return;
+  const std::lock_guard lock(graph_cover_mutex_);
+  GraphCover(block.device).Add(address, block.size);
 }
 
 void TrackingPool::Unplace(Address address, const Block& block) {
   if (IsEstimated(block)) estimators_[block.device]->Remove(address, block);
+  if (block.kind != Kind::kGraphMemory) return;
+  const std::lock_guard lock(graph_cover_mutex_);
+  GraphCover(block.device).Remove(address, block.size);
 }
 
 std::optional<Block> TrackingPool::Free(Address address, SiteId site,
@@ -134,10 +188,23 @@ void TrackingPool::ContextCreated(int device) {
   if (account.committed() == 0) StopTrustingKernel(device);
 }
 
-void TrackingPool::StopTrustingKernel(int device) {
+// How CUDA gives nvmap's memory back has not been confirmed on a board. A large block can outlive
+// its free, with small ones in its tail, but not the first and not several in a row.
+void TrackingPool::CheckRelease(const Block& block, Bytes released) {
+  if (block.kind != Kind::kDevice || block.size < 4 * kDriverBlock ||
+      ledger_.account(block.device).stack() != DriverStack::kNvmap)
+    return;
+  if (released != 0) {
+    patience_ = 4;
+  } else if (--patience_ <= 0) {
+    StopTrustingKernel(block.device, Distrust::kFreesUnseen);
+  }
+}
+
+void TrackingPool::StopTrustingKernel(int device, Distrust why) {
   const std::lock_guard lock(distrust_mutex_);
   if (!ledger_.account(device).TrustsKernel()) return;
-  ledger_.account(device).StopTrustingKernel();
+  ledger_.account(device).StopTrustingKernel(why);
   for (const auto& [address, block] : blocks_.List()) {
     if (block.device == device) estimators_[device]->Add(address, block);
   }
@@ -187,8 +254,19 @@ void TrackingPool::ExplainOutOfMemory(Event& event) {
 void TrackingPool::Survey(Event& event) {
   SurveySites(ledger_.region(), event);
   event.has_scene = true;
-  if (IsAboutHost(event)) return;
   Scene& scene = event.scene;
+  const DeviceAccount& account = ledger_.account(event.device);
+  const Bytes beyond_room = SaturatingAdd(event.gauge.Room(), event.shortfall);
+  const bool would_fit =
+      event.gauge.limiter == Limiter::kHostBudget ||
+      (event.gauge.limiter == Limiter::kBudget && event.requested <= account.total() &&
+       beyond_room <= account.ReadDevice().Room());
+  if (would_fit && event.shortfall != 0)
+    scene.sufficient_budget = SaturatingAdd(event.gauge.limit, event.shortfall);
+  if (event.cause == Cause::kSystemRam && ledger_.ram() != nullptr)
+    scene.system = ledger_.ram()->Figures();
+  if (event.on_host) return;
+  scene.managed = account.managed();
   scene.figures = ledger_.account(event.device).Read().now;
   if (scene.figures.pool_idle == 0 || !MaySearch()) return;
   for (const AllocatorSnapshot& allocator : MeasureAllocators(ledger_, blocks_.List())) {

@@ -33,6 +33,8 @@ class Upstream {
   virtual std::optional<Allocation> Allocate() = 0;
   // Called first where the pool itself judged the request. No Allocate follows a refusal.
   virtual void Judged(int device, Bytes growth, const Admission& admission) = 0;
+  // Of the pages that the call would register, those that are not in RAM yet.
+  virtual Bytes NotYetResident() { return 0; }
 
  protected:
   ~Upstream() = default;
@@ -54,6 +56,8 @@ class TrackingPool {
   // Records a block that no allocation call made.
   void Adopt(Address address, const Block& block);
   void GraphLaunched(Handle executable);
+  // The chunks of a GPU's graph pool that live allocations hold, but for those of `plan` itself.
+  Bytes GraphMemoryOccupied(int device, const GraphPlan& plan);
 
   // These fill in why the driver said no. `block` is what Free returned.
   void ExplainBadFree(Address address, const std::optional<Block>& block, Event& event);
@@ -67,7 +71,11 @@ class TrackingPool {
 
   void ContextCreated(int device);
   // Moves the GPU to estimates, and its budget to Allocate.
-  void StopTrustingKernel(int device);
+  void StopTrustingKernel(int device, Distrust why = Distrust::kUnseen);
+  // Checks that a successful synchronous free gave back `released`, where that is in doubt.
+  void CheckRelease(const Block& block, Bytes released);
+  // Whether the kernel boundary will judge the request for this block.
+  bool KernelJudges(const Block& block) const;
 
   // Stamps the event with the time. Returns false for a repeat.
   bool Record(Event event);
@@ -82,10 +90,16 @@ class TrackingPool {
  private:
   // For memory that the kernel boundary will not see.
   void JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream);
-  void JudgeAndPin(const Block& block, HostAccount& account, Upstream& upstream);
+  void JudgeAndPin(const Block& block, RamAccount& ram, Upstream& upstream);
+  void Route(const Block& block, Upstream& upstream);
   void Forward(Block block, Upstream& upstream);
+  std::optional<Allocation> Ask(const Block& block, Upstream& upstream);
   void Insert(Address address, const Block& block);
+  void Place(Address address, const Block& block);
   void Unplace(Address address, const Block& block);
+  GranuleCover& GraphCover(int device) {
+    return graph_covers_.try_emplace(device, kUsualPoolChunk).first->second;
+  }
   bool IsEstimated(const Block& block) const;
   bool MaySearch();
 
@@ -93,9 +107,14 @@ class TrackingPool {
   VirtualMemory virtual_memory_{ledger_};
   std::array<std::unique_ptr<Estimator>, kMaxDevices> estimators_;
   std::mutex distrust_mutex_;
+  std::array<bool, kMaxDevices> commits_managed_{};
+  // Large frees that may yet give nothing back before the kernel's figure is given up.
+  std::atomic<int> patience_ = 1;
   BlockMap blocks_;
   ObjectTable objects_{ledger_};
   GraphPlans graphs_;
+  std::mutex graph_cover_mutex_;
+  std::map<int, GranuleCover> graph_covers_;  // By device.
   std::array<GraphRoom, kMaxDevices> graph_rooms_;
   FreeHistory frees_;
   // A context was destroyed, and nothing has been allocated since.

@@ -14,6 +14,9 @@ inline constexpr Bytes kMiB = 1024 * kKiB;
 inline constexpr Bytes kGiB = 1024 * kMiB;
 inline constexpr Bytes kUnlimited = UINT64_MAX;
 
+// A multiple of the page size of every machine with an NVIDIA GPU.
+inline constexpr Bytes kLargestPage = 64 * kKiB;
+
 // The driver takes GPU memory from the kernel in multiples of this, aligned to it.
 inline constexpr Bytes kDriverBlock = 2 * kMiB;
 // The step by which a CUDA pool grows, assumed only until the kernel has shown the real one.

@@ -7,6 +7,7 @@ add_library(cumemshim_reporter STATIC
   findings/scene.cc
   findings/site_index.cc
   findings/stalls.cc
+  findings/system.cc
   findings/verdict.cc
   formats/json_reader.cc
   formats/json_writer.cc
@@ -18,6 +19,7 @@ add_library(cumemshim_reporter STATIC
   formats/text_findings.cc
   formats/text_notes.cc
   formats/text_scene.cc
+  formats/text_system.cc
   formats/text_table.cc
   report_file.cc
   state/state_folder.cc

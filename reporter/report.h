@@ -98,6 +98,8 @@ struct DeviceReport {
   Bytes total = 0;
   std::optional<Bytes> budget;
   std::string committed_source;
+  std::string fallback_reason;
+  std::string driver_stack;
   bool before_teardown = false;  // `now` is from just before the last context was destroyed.
   Breakdown now;
   Breakdown at_peak;
@@ -118,6 +120,31 @@ struct AllocatorReport {
   Bytes release_threshold = 0;
   std::optional<Origin> created_at;
   std::optional<Origin> threshold_set_at;
+};
+
+// The machine's RAM. What could not be read is null, and named in `gaps`.
+struct SystemReport {
+  std::optional<Bytes> total;
+  std::optional<Bytes> available;  // Within any cgroup limit.
+  std::optional<Bytes> lowest_available;
+  // These add up to the total.
+  Bytes process_gpu = 0;
+  std::optional<Bytes> process_cpu;
+  std::optional<Bytes> others;  // Also holds what the rows beside it could not be told from.
+  std::optional<Bytes> driver_pool;
+  Bytes cma_free = 0;
+  std::optional<Bytes> machine_available;
+
+  std::optional<Bytes> file_cache;
+  std::optional<Bytes> other_drivers;  // Of `others`: in no line of meminfo.
+  bool driver_pool_estimated = false;
+  std::optional<Bytes> swap;
+  Bytes zram = 0;
+  std::optional<Bytes> cgroup_limit;
+  std::optional<bool> gpu_in_rss;
+  std::optional<bool> gpu_in_cgroup;
+  Bytes floor = 0;
+  std::vector<std::string> gaps;
 };
 
 struct OtherProcess {
@@ -144,9 +171,12 @@ struct RemedyReport {
 // Who held the memory at the moment of an event.
 struct SceneReport {
   Breakdown breakdown;
+  Bytes managed = 0;
+  Bytes sufficient_budget = 0;
   std::vector<Finding> holders;
   OtherProcesses others;
   std::vector<RemedyReport> remedies;
+  std::optional<SystemReport> system;
 };
 
 struct EventReport {
@@ -167,6 +197,7 @@ struct EventReport {
   std::string limited_by;
   Bytes by_group = 0;  // Of `committed`.
   Bytes shortfall = 0;
+  Bytes floor = 0;
   bool recovered = false;
   std::optional<SceneReport> scene;
   bool scene_logged = false;  // In this process; not stored.
@@ -200,6 +231,7 @@ struct Report {
 
   std::vector<DeviceReport> devices;
   HostReport host;
+  std::optional<SystemReport> system;
   Level imported;
   Level address_space;
   std::vector<Finding> leaks;

@@ -2,8 +2,9 @@
 add_library(cumemshim_decoders STATIC
   driver/array_size.cc
   kernel/rm_objects.cc
-  kernel/rm_request.cc)
-target_link_libraries(cumemshim_decoders PUBLIC cumemshim_pool cuda_headers)
+  kernel/rm_request.cc
+  system/system_files.cc)
+target_link_libraries(cumemshim_decoders PUBLIC cumemshim_reporter cuda_headers)
 
 add_library(cumemshim SHARED
   audit/cupti_audit.cc
@@ -34,6 +35,8 @@ add_library(cumemshim SHARED
   hooks/virtual_hooks.cc
   kernel/call_marker.cc
   kernel/kernel_monitor.cc
+  kernel/memory_book.cc
+  kernel/nvmap_monitor.cc
   pressure/alerts.cc
   pressure/callback.cc
   pressure/neighbours.cc
@@ -56,7 +59,8 @@ add_library(cumemshim SHARED
   state/group_file.cc
   state/held_lock.cc
   state/old_files.cc
-  state/state_file.cc)
+  state/state_file.cc
+  system/monitor.cc)
 target_link_libraries(cumemshim PRIVATE cumemshim_decoders cumemshim_reporter mimalloc
                       spdlog_headers ${CMAKE_DL_LIBS})
 # libgcc stays shared: with a private unwinder, a host's exception or thread cancellation that

@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 set(CMAKE_SKIP_BUILD_RPATH ON)
@@ -9,13 +7,21 @@ add_link_options("LINKER:-rpath-link,${PROJECT_BINARY_DIR}/tests/sim")
 
 add_subdirectory(sim)
 add_subdirectory(programs)
+
+# The suites stay on the build machine, and run a cross build's programs under an emulator.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 add_subdirectory(gpu)
+find_package(GTest REQUIRED)
 
 add_executable(e2e_tests
   e2e/audit_test.cc
   e2e/budget_test.cc
   e2e/command_test.cc
+  e2e/doctor_test.cc
   e2e/family_test.cc
+  e2e/floor_test.cc
   e2e/group_test.cc
   e2e/harness.cc
   e2e/host_test.cc
@@ -28,7 +34,8 @@ add_executable(e2e_tests
   e2e/route_test.cc
   e2e/runtime_budget_test.cc
   e2e/runtime_test.cc
-  e2e/state_test.cc)
+  e2e/state_test.cc
+  e2e/unified_test.cc)
 target_link_libraries(e2e_tests PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
 add_test(NAME e2e COMMAND e2e_tests)
 
@@ -43,6 +50,7 @@ add_executable(unit_tests
   unit/settings_test.cc
   unit/state_test.cc
   unit/symbols_test.cc
+  unit/system_test.cc
   unit/tracking_pool_test.cc)
 target_link_libraries(unit_tests PRIVATE cumemshim_reporter cumemshim_decoders GTest::gmock_main)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")

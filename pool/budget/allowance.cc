@@ -5,21 +5,9 @@
 namespace cumemshim {
 namespace {
 
-// Memory must fall this far below a line before crossing it warns again, so that a program
-// hovering there is told once.
-constexpr Limit kRearmShare{.share = 0.9};
 constexpr int kAttempts = 8;
 
 }  // namespace
-
-bool Allowance::Tripwire::WouldTrip(Bytes level, Bytes line) const {
-  return !tripped_ && line != kUnlimited && level >= line;
-}
-
-bool Allowance::Tripwire::Trips(Bytes level, Bytes line) {
-  if (level < kRearmShare.Of(line)) tripped_ = false;
-  return WouldTrip(level, line) && (tripped_ = true);
-}
 
 Gauge Allowance::Glance() const {
   const Bytes others = terms_.peers != nullptr ? terms_.peers->Others() : 0;
@@ -68,17 +56,22 @@ Admission Allowance::Admit(Bytes bytes, bool may_refuse, const Gauge& physical) 
   if (may_refuse && has_budget) {
     admission.refused = !TryToHold(bytes);
     admission.held = admission.refused ? 0 : bytes;
-  } else if (has_budget && bytes <= physical.limit) {
+  } else if (bytes <= physical.limit) {
     Hold(admission.held = bytes);
     Publish();
   }
 
-  const bool exceeds = !admission.refused && terms_.warn != Limit{} &&
-                       over_budget_.Trips(level, SaturatingAdd(terms_.budget, 1));
+  if (admission.refused) {
+    admission.warn = near_budget_.TripsInVain(level, line);
+    return admission;
+  }
+  const bool exceeds =
+      terms_.warn != Limit{} && over_budget_.Trips(level, SaturatingAdd(terms_.budget, 1));
   admission.warn = near_budget_.Trips(level, line) || exceeds;
-  const bool physical_comes_first = physical.Room() < admission.gauge.Room() || !has_budget;
-  if (!admission.refused && physical_comes_first &&
-      near_physical_.Trips(physical_level, terms_.warn.Of(physical.limit))) {
+  if (has_budget && physical.Room() >= admission.gauge.Room()) return admission;
+  const Bytes physical_line = terms_.warn.Of(physical.limit);
+  if (physical_level > physical.limit ? near_physical_.TripsInVain(physical_level, physical_line)
+                                      : near_physical_.Trips(physical_level, physical_line)) {
     admission.warn = true;
     admission.gauge = physical;
   }

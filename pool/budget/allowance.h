@@ -2,6 +2,7 @@
 
 #include "pool/budget/gauge.h"
 #include "pool/budget/peers.h"
+#include "pool/budget/tripwire.h"
 #include "pool/limit.h"
 
 namespace cumemshim {
@@ -35,16 +36,6 @@ class Allowance {
   Gauge Read() const;
 
  private:
-  // Remembers that a line was crossed, until memory has fallen well below it.
-  class Tripwire {
-   public:
-    bool WouldTrip(Bytes level, Bytes line) const;
-    bool Trips(Bytes level, Bytes line);
-
-   private:
-    bool tripped_ = false;
-  };
-
   Gauge Glance() const;
   Bytes LevelWith(Bytes bytes, const Gauge& gauge) const;
   bool TryToHold(Bytes bytes);

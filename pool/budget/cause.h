@@ -15,6 +15,7 @@ inline Bytes HeldByOthers(const DeviceAccount& account) {
 inline Cause CauseOf(const DeviceAccount& account, const Gauge& gauge, Bytes shortfall) {
   if (gauge.limiter == Limiter::kBudget) return Cause::kBudget;
   if (gauge.limiter == Limiter::kHostBudget) return Cause::kPinnedHost;
+  if (gauge.limiter == Limiter::kSystemRam || account.ram() != nullptr) return Cause::kSystemRam;
   const Bytes others = HeldByOthers(account);
   const bool matter = others > std::min(gauge.used, account.total() / 10);
   return matter && others >= shortfall ? Cause::kOtherProcess : Cause::kDeviceFull;

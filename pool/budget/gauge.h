@@ -11,6 +11,7 @@ struct Gauge {
   Bytes used = 0;
   Bytes limit = kUnlimited;
   Bytes by_group = 0;  // Of `used`, what the group's other processes hold.
+  Bytes floor = 0;     // Of RAM, what lies beyond the limit.
 
   Bytes Room() const { return SaturatingSub(limit, used); }
   Bytes Shortfall(Bytes wanted) const { return SaturatingSub(SaturatingAdd(used, wanted), limit); }

@@ -12,26 +12,29 @@ constexpr Handle kManyStreams{UINT64_MAX};
 
 }  // namespace
 
-Bytes GraphRoom::Begin(const Launch& launch) {
+void GraphRoom::Begin(Launch& launch) {
   const std::lock_guard lock(mutex_);
-  Bytes unusable = launch.occupied + std::exchange(under_way_, under_way_ + launch.footprint);
+  stuck_ = std::min(stuck_, launch.pool);
+  Bytes unusable =
+      launch.occupied + stuck_ + std::exchange(under_way_, under_way_ + launch.footprint);
   // A graph that is launched again where it last ran still has its memory.
   if (launch.graph != 0 && launch.graph == latest_.graph && launch.stream == latest_.stream &&
       launch.pool >= latest_.pool) {
-    return 0;
+    return;
   }
   for (auto& [stream, claim] : claims_) {
     claim = std::min(claim, launch.pool);  // What was trimmed is no longer anybody's.
     if (stream != launch.stream) unusable += claim;
   }
   const Bytes reusable = SaturatingSub(launch.pool, RoundUp(unusable, kUsualPoolChunk));
-  return SaturatingSub(launch.footprint, reusable);
+  launch.growth = SaturatingSub(launch.footprint, reusable);
 }
 
 void GraphRoom::End(const Launch& launch, bool launched, Bytes pool) {
   const std::lock_guard lock(mutex_);
   under_way_ -= launch.footprint;
   if (!launched) return;
+  if (under_way_ == 0) stuck_ += SaturatingSub(pool, launch.pool + launch.growth);
   if (claims_.size() >= kMostStreams) claims_ = {{kManyStreams, pool}};
   claims_[launch.stream] = std::max(claims_[launch.stream], launch.footprint);
   latest_ = launch;

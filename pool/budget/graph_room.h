@@ -17,10 +17,11 @@ class GraphRoom {
     Bytes footprint = 0;
     Bytes pool = 0;      // What the pool has committed.
     Bytes occupied = 0;  // Of that, by live allocations of other graphs.
+    Bytes growth = 0;
   };
 
-  // Returns the growth. Until End, no other launch is promised the same idle memory.
-  Bytes Begin(const Launch& launch);
+  // Fills in the growth. Until End, no other launch is promised the same idle memory.
+  void Begin(Launch& launch);
   // `pool` is what the pool has committed now.
   void End(const Launch& launch, bool launched, Bytes pool);
 
@@ -28,6 +29,7 @@ class GraphRoom {
   std::mutex mutex_;
   absl::flat_hash_map<Handle, Bytes> claims_;  // By stream.
   Bytes under_way_ = 0;
+  Bytes stuck_ = 0;  // Idle memory that the driver turned out not to reuse.
   Launch latest_;
 };
 

@@ -4,8 +4,10 @@
 
 namespace cumemshim {
 
-DeviceAccount::DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers)
+DeviceAccount::DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers, RamAccount* ram)
     : record_(record),
+      ram_(ram),
+      warns_at_size_(warn.bytes != kUnlimited),
       allowance_(Limiter::kBudget, {record.budget, warn, peers}),
       capacity_(record.total) {}
 
@@ -15,7 +17,9 @@ void DeviceAccount::AddInUse(Purpose purpose, Bytes bytes) {
   RaisePeak(record_.peak_in_use, total);
   // Committed peaks inside the driver call, before its block is in use, and may then stay level.
   // The fullest moment of that plateau is the one worth showing. An estimate follows in use.
-  if (total > in_use_to_beat_.load(std::memory_order_relaxed) || !TrustsKernel()) {
+  // So does managed memory that is committed only when it is touched.
+  if (total > in_use_to_beat_.load(std::memory_order_relaxed) || !TrustsKernel() ||
+      purpose == Purpose::kManaged) {
     const std::lock_guard lock(mutex_);
     CommittedChanged();
   }
@@ -24,7 +28,7 @@ void DeviceAccount::AddInUse(Purpose purpose, Bytes bytes) {
 void DeviceAccount::RemoveInUse(Purpose purpose, Bytes bytes) {
   record_.in_use[Index(purpose)].fetch_sub(bytes, std::memory_order_relaxed);
   record_.total_in_use.fetch_sub(bytes, std::memory_order_relaxed);
-  if (TrustsKernel()) return;
+  if (TrustsKernel() && purpose != Purpose::kManaged) return;
   const std::lock_guard lock(mutex_);
   CommittedChanged();
 }
@@ -42,11 +46,23 @@ void DeviceAccount::RemoveManaged(Bytes bytes) {
 }
 
 Admission DeviceAccount::Admit(Bytes bytes, bool may_refuse) {
-  const std::lock_guard lock(mutex_);
-  const Admission admission = allowance_.Admit(bytes, may_refuse, ReadDevice());
+  std::unique_lock lock(mutex_);
+  // An integrated GPU runs low when RAM does, which has a warning of its own.
+  const Gauge physical =
+      ram_ == nullptr
+          ? ReadDevice()
+          : Gauge{Limiter::kDevice, warns_at_size_ ? committed_.load() : 0, record_.total};
+  const Admission admission = allowance_.Admit(bytes, may_refuse, physical);
   if (admission.gauge.limiter == Limiter::kBudget) by_group_ = admission.gauge.by_group;
   RecordLimit();
-  return admission;
+  if (ram_ == nullptr || admission.refused) return admission;
+
+  lock.unlock();
+  const Admission of_ram = ram_->Admit(bytes, may_refuse, admission.held);
+  if (of_ram.gauge.limiter == Limiter::kSystemRam) SetFree(of_ram.gauge.Room());
+  lock.lock();
+  if (of_ram.refused) allowance_.Settle(admission.held, committed_ + managed_);
+  return of_ram.refused || of_ram.warn ? of_ram : admission;
 }
 
 void DeviceAccount::Settle(Bytes held, Purpose purpose, Bytes granted) {
@@ -59,6 +75,7 @@ void DeviceAccount::Release(Purpose purpose, Bytes bytes, bool hold) {
   const std::lock_guard lock(mutex_);
   if (TrustsKernel()) record_.committed[Index(purpose)] -= bytes;
   if (hold) allowance_.Hold(bytes);
+  if (hold && ram_ != nullptr) ram_->Hold(bytes);
   CommittedChanged();
 }
 
@@ -71,10 +88,11 @@ void DeviceAccount::RecordLimit() {
   record_.limit = std::min<Bytes>(SaturatingSub(record_.budget, by_group_), capacity_);
 }
 
-void DeviceAccount::StopTrustingKernel() {
+void DeviceAccount::StopTrustingKernel(Distrust why) {
   const std::lock_guard lock(mutex_);
   if (!TrustsKernel()) return;
   record_.source = CommittedSource::kEstimate;
+  record_.distrust = why;
   record_.committed = {};
   CommittedChanged();
 }
@@ -126,6 +144,10 @@ void DeviceAccount::CommittedChanged(Bytes settled) {
   const Breakdown now = Now();
   committed_ = now.Committed();
   allowance_.Settle(settled, committed_ + managed_);
+  if (ram_ != nullptr) {
+    ram_->SetCommitted(committed_);
+    ram_->EndHold(settled);
+  }
   RecordPeak(now);
 }
 

@@ -8,6 +8,7 @@
 #include "pool/budget/allowance.h"
 #include "pool/limit.h"
 #include "pool/region/region.h"
+#include "pool/system/ram_account.h"
 
 namespace cumemshim {
 
@@ -23,11 +24,12 @@ struct DeviceFigures {
 // committed changes only when the kernel is involved, and does.
 class DeviceAccount {
  public:
-  DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers);
+  // `ram` is null unless the GPU is integrated.
+  DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers, RamAccount* ram);
 
   void AddInUse(Purpose purpose, Bytes bytes);
   void RemoveInUse(Purpose purpose, Bytes bytes);
-  // Managed memory moves to the GPU unseen, so a budget is charged for all of it.
+  // Managed memory moves to a discrete GPU unseen, so a budget is charged for all of it.
   void AddManaged(Bytes bytes);
   void RemoveManaged(Bytes bytes);
 
@@ -39,7 +41,8 @@ class DeviceAccount {
   void Release(Purpose purpose, Bytes bytes, bool hold = false);
 
   // Gives up on the kernel's figures for good. From here on only the two calls below count.
-  void StopTrustingKernel();
+  void StopTrustingKernel(Distrust why);
+  void SetStack(DriverStack stack) { record_.stack = stack; }
   void Estimate(Purpose purpose, Bytes committed);
   // NVML's total for the process, if it has one. What is not reserved becomes unattributed.
   void SetMeasuredTotal(std::optional<Bytes> total);
@@ -50,6 +53,9 @@ class DeviceAccount {
 
   bool TrustsKernel() const { return record_.source == CommittedSource::kKernel; }
   bool HasBudget() const { return record_.budget != kUnlimited; }
+  bool MayRefuse() const { return HasBudget() || (ram_ != nullptr && ram_->HasFloor()); }
+  RamAccount* ram() const { return ram_; }
+  DriverStack stack() const { return record_.stack; }
   Bytes budget() const { return record_.budget; }
   Bytes total() const { return record_.total; }
 
@@ -67,6 +73,8 @@ class DeviceAccount {
   void RecordLimit();
 
   DeviceRecord& record_;
+  RamAccount* const ram_;
+  const bool warns_at_size_;
 
   mutable std::mutex mutex_;
   Allowance allowance_;

@@ -7,6 +7,10 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 // Writing the time at every change would have all threads fight over one cache line.
 constexpr std::uint64_t kLastChangeStep = 1'000'000;
 
+bool TakesPinnedRam(const Block& block) {
+  return IsPinned(block.kind) && block.kind != Kind::kRegistered;
+}
+
 Block AsBlock(const Commitment& hidden) {
   return {.size = hidden.size, .site = hidden.site, .kind = Kind::kHidden};
 }
@@ -23,13 +27,18 @@ Ledger::Ledger(Region& region, Clock clock)
       growth_(region) {
   if (device_count() == 0) region.process.started_at = start_;
   for (int device = 0; device < device_count(); ++device) {
-    accounts_[device] = std::make_unique<DeviceAccount>(region.devices[device], Limit{}, nullptr);
+    accounts_[device] =
+        std::make_unique<DeviceAccount>(region.devices[device], Limit{}, nullptr, nullptr);
   }
 }
 
 void Ledger::SetHostBudget(const Terms& terms) {
   region_.host_budget = terms.budget;
   host_account_ = std::make_unique<HostAccount>(terms);
+}
+
+void Ledger::WatchRam(RamSource& source, Bytes floor, Limit warn, bool integrated) {
+  ram_ = std::make_unique<RamAccount>(source, region_.system, floor, warn, integrated);
 }
 
 void Ledger::SetPytorchAllocated(int device, Bytes bytes) {
@@ -46,7 +55,8 @@ void Ledger::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   record.total = info.total;
   record.budget = info.budget;
   record.limit = std::min(info.total, info.budget);
-  accounts_[device] = std::make_unique<DeviceAccount>(record, warn, peers);
+  accounts_[device] =
+      std::make_unique<DeviceAccount>(record, warn, peers, info.integrated ? ram() : nullptr);
   region_.device_count = device + 1;
 }
 
@@ -74,25 +84,31 @@ void Ledger::ChangeSite(const Block& block, int sign) {
 void Ledger::Charge(const Block& block) {
   // The site comes first: a peak that this block sets must find it there.
   ChangeSite(block, 1);
-  if (block.kind == Kind::kManaged) account(block.device).AddManaged(block.size);
-  if (IsPinned(block.kind) && host_account_) host_account_->Add(block.size);
-  if (IsOnGpu(block.kind)) {
+  if (Counts(block)) {
     account(block.device).AddInUse(PurposeOf(block.kind), block.size);
-  } else if (const std::optional<Side> side = SideOf(block.kind)) {
-    LevelRecord& level = region_.sides[Index(*side)];
-    RaisePeak(level.peak, level.now.fetch_add(block.size, kRelaxed) + block.size);
+  } else if (block.kind == Kind::kManaged) {
+    account(block.device).AddManaged(block.size);
   }
+  const std::optional<Side> side = SideOf(block.kind);
+  if (!side) return;
+  LevelRecord& level = region_.sides[Index(*side)];
+  RaisePeak(level.peak, level.now.fetch_add(block.size, kRelaxed) + block.size);
+  if (IsPinned(block.kind) && host_account_) host_account_->Add(block.size);
+  if (TakesPinnedRam(block) && ram_) ram_->AddPinned(block.size);
 }
 
 void Ledger::Credit(const Block& block) {
   ChangeSite(block, -1);
-  if (block.kind == Kind::kManaged) account(block.device).RemoveManaged(block.size);
-  if (IsPinned(block.kind) && host_account_) host_account_->Remove(block.size);
-  if (IsOnGpu(block.kind)) {
+  if (Counts(block)) {
     account(block.device).RemoveInUse(PurposeOf(block.kind), block.size);
-  } else if (const std::optional<Side> side = SideOf(block.kind)) {
-    region_.sides[Index(*side)].now.fetch_sub(block.size, kRelaxed);
+  } else if (block.kind == Kind::kManaged) {
+    account(block.device).RemoveManaged(block.size);
   }
+  const std::optional<Side> side = SideOf(block.kind);
+  if (!side) return;
+  region_.sides[Index(*side)].now.fetch_sub(block.size, kRelaxed);
+  if (IsPinned(block.kind) && host_account_) host_account_->Remove(block.size);
+  if (TakesPinnedRam(block) && ram_) ram_->RemovePinned(block.size);
 }
 
 void Ledger::Abandon(const Block& block) {

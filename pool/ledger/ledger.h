@@ -24,6 +24,7 @@ struct DeviceInfo {
   bool integrated = false;
   Bytes total = 0;
   Bytes budget = kUnlimited;
+  bool commits_managed = false;  // At once, by a kernel request, rather than when it is touched.
 };
 
 // A piece of memory that the kernel gave, as it was charged and will be credited.
@@ -48,6 +49,8 @@ class Ledger {
   void AddDevice(const DeviceInfo& info, Limit warn, Peers* peers = nullptr);
   // Before anything is pinned.
   void SetHostBudget(const Terms& terms);
+  // Before any GPU is added.
+  void WatchRam(RamSource& source, Bytes floor, Limit warn, bool integrated);
   int device_count() const { return static_cast<int>(region_.device_count); }
   bool HasDevice(int device) const { return device >= 0 && device < device_count(); }
 
@@ -74,6 +77,11 @@ class Ledger {
   DeviceAccount& account(int device) const { return *accounts_[device]; }
   // Null if there is no such budget.
   HostAccount* host_account() const { return host_account_.get(); }
+  // Null until WatchRam.
+  RamAccount* ram() const { return ram_.get(); }
+  bool Counts(const Block& block) const {
+    return IsCounted(block.kind, region_.devices[block.device].integrated);
+  }
   const Region& region() const { return region_; }
   SiteTable& sites() { return sites_; }
   PoolTable& pools() { return pools_; }
@@ -90,6 +98,7 @@ class Ledger {
   const std::uint64_t start_;
   std::array<std::unique_ptr<DeviceAccount>, kMaxDevices> accounts_;
   std::unique_ptr<HostAccount> host_account_;
+  std::unique_ptr<RamAccount> ram_;
   SiteTable sites_;
   PoolTable pools_;
   EventLog events_;

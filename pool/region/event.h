@@ -6,6 +6,7 @@
 #include "pool/budget/gauge.h"
 #include "pool/figures.h"
 #include "pool/kinds.h"
+#include "pool/system/system_figures.h"
 
 namespace cumemshim {
 
@@ -34,10 +35,13 @@ struct Neighbourhood {
 // Who held the memory when it ran low or ran out.
 struct Scene {
   Breakdown figures;
-  Bytes releasable = 0;    // Idle in pools, and given back by a trim.
-  Bytes pytorch_idle = 0;  // In its segments, which are part of `figures.in_use`.
+  Bytes managed = 0;            // Beside the figures.
+  Bytes sufficient_budget = 0;  // Zero if no budget would have helped.
+  Bytes releasable = 0;         // Idle in pools, and given back by a trim.
+  Bytes pytorch_idle = 0;       // In its segments, which are part of `figures.in_use`.
   std::array<Holder, 8> holders{};
   Neighbourhood others;
+  SystemFigures system;
 };
 
 // Repeats of one of these are only counted.
@@ -65,6 +69,7 @@ struct Event {
   Mistake mistake = Mistake::kNone;
   bool recovered = false;  // From the latest occurrence.
   bool has_scene = false;
+  bool on_host = false;  // It is about pinned memory that is not among a GPU's figures.
   bool scene_logged = false;
   // What made the block that was badly freed, or most of those that trap memory.
   SiteId block_site = SiteId::kUnknown;

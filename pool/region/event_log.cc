@@ -1,6 +1,7 @@
 #include "pool/region/event_log.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace cumemshim {
 
@@ -32,6 +33,15 @@ std::optional<Event> EventLog::Find(const EventKey& key) const {
   const std::lock_guard lock(mutex_);
   const Event* const known = Known(key);
   return known != nullptr ? std::optional(*known) : std::nullopt;
+}
+
+void EventLog::Amend(const Event& event) {
+  const std::lock_guard lock(mutex_);
+  if (Event* const known = Known(event.key()); known != nullptr && event.has_scene) {
+    const Event before = std::exchange(*known, event);
+    known->nanoseconds = before.nanoseconds;
+    known->count = before.count;
+  }
 }
 
 void EventLog::MarkRecovered(const EventKey& key) {

@@ -26,6 +26,8 @@ class EventLog {
   bool Add(const Event& event);
   std::optional<Event> Find(const EventKey& key) const;
   void MarkRecovered(const EventKey& key);
+  // Gives its scene to an event that was added without one.
+  void Amend(const Event& event);
   EventHistory Read() const;
 
  private:

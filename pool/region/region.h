@@ -33,6 +33,8 @@ struct DeviceRecord {
   TextId name;
   bool integrated;
   std::atomic<CommittedSource> source;
+  Distrust distrust;
+  std::atomic<DriverStack> stack;
   Bytes total;
   Bytes budget;
   Bytes limit;  // What the budget, the group and other processes last left to this one.
@@ -144,6 +146,7 @@ struct Region {
 
   ProcessRecord process;
   Bytes host_budget;
+  SystemFigures system;
   std::array<LevelRecord, kSideCount> sides;
 
   std::array<DeviceRecord, kMaxDevices> devices;

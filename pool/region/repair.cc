@@ -16,6 +16,7 @@ class Repairer {
     ProcessRecord& process = region_.process;
     process.command.back() = process.group.back() = region_.text.back() = '\0';
     Flag(process.is_cut_short);
+    System(region_.system);
     for (DeviceRecord& device : First(region_.devices, region_.device_count)) Device(device);
     for (ModuleRecord& module : First(region_.modules, region_.module_count)) {
       Text(module.path);
@@ -70,6 +71,8 @@ class Repairer {
   }
 
   void Counts() {
+    // A process can be killed before it has added its first GPU.
+    if (region_.device_count == 0) region_.device_count = 1;
     Count(region_.device_count, kMaxDevices);
     Count(region_.module_count, kMaxModules);
     Count(region_.site_count, kMaxSites);
@@ -81,6 +84,8 @@ class Repairer {
     Text(device.name);
     Flag(device.integrated);
     Flag(device.torn_down);
+    UpTo(device.distrust, Distrust::kDebugfsDisagrees);
+    if (!Check(device.stack <= DriverStack::kNvmap)) device.stack = DriverStack::kUnknown;
     if (!Check(device.source <= CommittedSource::kEstimate))
       device.source = CommittedSource::kEstimate;
   }
@@ -98,14 +103,23 @@ class Repairer {
       site.purpose = Purpose::kUnattributed;
   }
 
+  void System(SystemFigures& system) {
+    for (bool* flag : {&system.measured, &system.pool_is_estimate, &system.ram.cgroup_unreadable})
+      Flag(*flag);
+    UpTo(system.gpu_in_rss, Inclusion::kYes);
+    UpTo(system.gpu_in_cgroup, Inclusion::kYes);
+  }
+
   void OneEvent(Event& event) {
     UpTo(event.type, EventType::kBadFree);
-    UpTo(event.cause, Cause::kInjected);
+    UpTo(event.cause, Cause::kSystemRam);
     UpTo(event.need, Need::kDriver);
-    UpTo(event.gauge.limiter, Limiter::kHostBudget);
+    UpTo(event.gauge.limiter, Limiter::kSystemRam);
     UpTo(event.mistake, Mistake::kWrongFamily);
     Below(event.device, region_.device_count);
-    for (bool* flag : {&event.recovered, &event.has_scene, &event.scene_logged}) Flag(*flag);
+    System(event.scene.system);
+    for (bool* flag : {&event.recovered, &event.has_scene, &event.on_host, &event.scene_logged})
+      Flag(*flag);
     for (SiteId* site : {&event.site, &event.block_site, &event.earlier_free})
       Below(*site, region_.site_count);
     for (Holder& holder : event.scene.holders) Below(holder.site, region_.site_count);

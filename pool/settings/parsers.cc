@@ -82,6 +82,17 @@ std::string ParseHostBudget(const std::string& value, Settings& settings) {
   return problem;
 }
 
+std::string ParseMinAvailable(const std::string& value, Settings& settings) {
+  std::string problem;
+  settings.min_available = ParseLimit(value, problem);
+  return problem;
+}
+
+std::string ParseSystemRoot(const std::string& value, Settings& settings) {
+  settings.system_root = value;
+  return value.size() < PATH_MAX ? "" : "it is too long";
+}
+
 std::string ParseGroup(const std::string& value, Settings& settings) {
   settings.group = value;
   return value.size() <= kLongestGroupName ? "" : "it is too long";

@@ -26,7 +26,7 @@ constexpr std::array kParsers = {
 
 // Names kept for limits and gates that this version lacks. Running on without a protection that
 // the user asked for would be worse than stopping.
-constexpr std::array<std::string_view, 2> kReserved = {"MIN_AVAILABLE", "BASELINE"};
+constexpr std::array<std::string_view, 1> kReserved = {"BASELINE"};
 
 std::size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);

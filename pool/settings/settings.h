@@ -42,6 +42,8 @@ struct Gates {
 struct Settings {
   std::vector<BudgetRule> budgets;
   std::optional<Limit> host_budget;
+  std::optional<Limit> min_available;
+  std::string system_root;  // Empty for /.
   std::string group;
   int fail_nth = 0;
   bool keeps_state = true;

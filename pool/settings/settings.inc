@@ -8,6 +8,9 @@ SETTING(BUDGET, ParseBudget, "SIZE",
 SETTING(HOST_BUDGET, ParseHostBudget, "SIZE", "a cap on pinned host memory: a size such as 4GiB, or a share of RAM such as 25%")
 SETTING(GROUP, ParseGroup, "NAME",
         "a name of up to 100 bytes; this user's processes that give the same one share the budgets")
+SETTING(MIN_AVAILABLE, ParseMinAvailable, "SIZE",
+        "the system RAM that an allocation must leave available: a size such as 400MiB, or a share of RAM such as 5%")
+SETTING(SYSTEM_ROOT, ParseSystemRoot, "FOLDER", "the folder that holds the machine's proc/ and sys/, where a container mounts the host's")
 SETTING(WARN, ParseWarn, "SIZE",
         "the level at which to warn: a size such as 3GiB, a share of the budget (else of what the device can "
         "give) such as 90%, or off")

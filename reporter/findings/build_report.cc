@@ -21,6 +21,8 @@ DeviceReport DescribeDevice(int index, const DeviceSnapshot& device, bool at_exi
       .total = device.info.total,
       .budget = device.info.budget == kUnlimited ? std::nullopt : std::optional(device.info.budget),
       .committed_source = WordFor(device.source),
+      .fallback_reason = device.source == CommittedSource::kKernel ? "" : WordFor(device.distrust),
+      .driver_stack = WordFor(device.stack),
       .before_teardown = before_teardown,
       .now = before_teardown ? *figures.before_teardown : figures.now,
       .at_peak = figures.at_peak,
@@ -73,6 +75,7 @@ EventReport DescribeEvent(const Event& event) {
           .limited_by = WordFor(event.gauge.limiter),
           .by_group = event.gauge.by_group,
           .shortfall = event.shortfall,
+          .floor = event.gauge.floor,
           .recovered = event.recovered,
           .scene_logged = event.scene_logged};
 }
@@ -96,6 +99,7 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
   }
   report.host = {snapshot.sides[Index(Side::kPinned)], snapshot.sides[Index(Side::kManaged)]};
   if (snapshot.host_budget != kUnlimited) report.host.budget = snapshot.host_budget;
+  report.system = DescribeSystem(snapshot.system);
   report.imported = snapshot.sides[Index(Side::kImported)];
   report.address_space = snapshot.sides[Index(Side::kAddressSpace)];
   FindLeaks(sites, report);

@@ -32,6 +32,9 @@ std::vector<OwnerTotal> TotalByOwner(const Report& report);
 // scene.cc
 SceneReport DescribeScene(const Event& event, const SiteIndex& sites);
 
+// system.cc: nothing if it was never measured.
+std::optional<SystemReport> DescribeSystem(const SystemFigures& system);
+
 // stalls.cc
 std::vector<StallFinding> FindStalls(const SiteIndex& sites, double run_seconds);
 

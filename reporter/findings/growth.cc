@@ -6,9 +6,10 @@
 namespace cumemshim {
 namespace {
 
-bool TakesGpuMemory(const Finding& finding) {
+bool TakesGpuMemory(const Snapshot& snapshot, const Finding& finding) {
   const Kind kind = KindFor(finding.kind);
-  return IsOnGpu(kind) || kind == Kind::kHidden;
+  return IsCounted(kind, snapshot.devices.at(finding.device).info.integrated) ||
+         kind == Kind::kHidden;
 }
 
 void AddGrowth(const SiteSnapshot& site, GrowthFinding& finding) {
@@ -32,11 +33,11 @@ std::vector<GrowthFinding> FindGrowth(const Snapshot& snapshot, const SiteIndex&
       [](const SiteSnapshot& site) { return site.growth.has_value(); }, AddGrowth);
   std::vector<double> rates(snapshot.devices.size());
   for (const GrowthFinding& site : growth) {
-    if (TakesGpuMemory(site)) rates.at(site.device) += site.bytes_per_second;
+    if (TakesGpuMemory(snapshot, site)) rates.at(site.device) += site.bytes_per_second;
   }
   for (GrowthFinding& site : growth) {
     const DeviceSnapshot& device = snapshot.devices.at(site.device);
-    if (!TakesGpuMemory(site)) continue;
+    if (!TakesGpuMemory(snapshot, site)) continue;
     const Bytes room = SaturatingSub(
         device.limit, device.figures.before_teardown.value_or(device.figures.now).Committed());
     site.seconds_left = std::round(static_cast<double>(room) / rates[site.device]);

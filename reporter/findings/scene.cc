@@ -54,10 +54,13 @@ SceneReport DescribeScene(const Event& event, const SiteIndex& sites) {
   }
   SceneReport scene{
       .breakdown = event.scene.figures,
+      .managed = event.scene.managed,
+      .sufficient_budget = event.scene.sufficient_budget,
       .holders = sites.Collect(
           [&](const SiteSnapshot& site) { return held.contains(site.id); },
           [&](const SiteSnapshot& site, Finding& holder) { AddHolding(held[site.id], holder); }),
-      .others = DescribeOthers(event.scene.others)};
+      .others = DescribeOthers(event.scene.others),
+      .system = DescribeSystem(event.scene.system)};
   scene.remedies = FindRemedies(event, scene);
   return scene;
 }

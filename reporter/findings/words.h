@@ -49,14 +49,14 @@ inline const char* WordFor(EventType type) {
 }
 
 inline const char* WordFor(Cause cause) {
-  constexpr std::array kWords = {"unknown",      "budget",        "device_full",
-                                 "pinned_host",  "fragmentation", "address_space",
-                                 "local_memory", "other_process", "injected"};
+  constexpr std::array kWords = {"unknown",       "budget",        "device_full",  "pinned_host",
+                                 "fragmentation", "address_space", "local_memory", "other_process",
+                                 "injected",      "system_ram"};
   return kWords.at(Index(cause));
 }
 
 inline const char* WordFor(Limiter limiter) {
-  constexpr std::array kWords = {"", "device", "budget", "host_budget"};
+  constexpr std::array kWords = {"", "device", "budget", "host_budget", "system_ram"};
   return kWords.at(Index(limiter));
 }
 
@@ -64,6 +64,16 @@ inline const char* WordFor(Need need) {
   constexpr std::array kWords = {"allocation",   "context",     "graph",
                                  "local_memory", "device_heap", "driver"};
   return kWords.at(Index(need));
+}
+
+inline const char* WordFor(DriverStack stack) {
+  constexpr std::array kWords = {"", "nvidia.ko", "nvmap"};
+  return kWords.at(Index(stack));
+}
+
+inline const char* WordFor(Distrust distrust) {
+  constexpr std::array kWords = {"unseen", "frees_unseen", "debugfs_disagrees"};
+  return kWords.at(Index(distrust));
 }
 
 }  // namespace cumemshim

@@ -117,6 +117,8 @@ void Fields(auto& field, DeviceReport& device) {
   field.Optional("total", device.total);
   field("budget", device.budget);
   field("committed_source", device.committed_source);
+  field.Optional("fallback_reason", device.fallback_reason);
+  field.Optional("driver_stack", device.driver_stack);
   field.Optional("before_teardown", device.before_teardown);
   Moment now{device.now};
   Moment at_peak{device.at_peak};
@@ -152,6 +154,28 @@ void Fields(auto& field, AllocatorReport& allocator) {
   field.Optional("threshold_set_at", allocator.threshold_set_at);
 }
 
+void Fields(auto& field, SystemReport& system) {
+  field("total", system.total);
+  field("available", system.available);
+  field("lowest_available", system.lowest_available);
+  field("file_cache", system.file_cache);
+  field("process_cpu", system.process_cpu);
+  field("process_gpu", system.process_gpu);
+  field.Optional("others", system.others);
+  field.Optional("driver_pool", system.driver_pool);
+  field.Optional("cma_free", system.cma_free);
+  field.Optional("machine_available", system.machine_available);
+  field.Optional("other_drivers", system.other_drivers);
+  field.Optional("driver_pool_estimated", system.driver_pool_estimated);
+  field.Optional("swap", system.swap);
+  field.Optional("zram", system.zram);
+  field.Optional("cgroup_limit", system.cgroup_limit);
+  field.Optional("gpu_in_rss", system.gpu_in_rss);
+  field.Optional("gpu_in_cgroup", system.gpu_in_cgroup);
+  field.Optional("floor", system.floor);
+  field.Optional("gaps", system.gaps);
+}
+
 void Fields(auto& field, OtherProcess& process) {
   field("pid", process.pid);
   field("name", process.name);
@@ -174,9 +198,12 @@ void Fields(auto& field, RemedyReport& remedy) {
 
 void Fields(auto& field, SceneReport& scene) {
   field("breakdown", scene.breakdown);
+  field("managed", scene.managed);
+  field("sufficient_budget", scene.sufficient_budget);
   field("holders", scene.holders);
   field("other_processes", scene.others);
   field("remedies", scene.remedies);
+  field("system", scene.system);
 }
 
 void Fields(auto& field, EventReport& event) {
@@ -197,6 +224,7 @@ void Fields(auto& field, EventReport& event) {
   field.Optional("limited_by", event.limited_by);
   field.Optional("by_group", event.by_group);
   field.Optional("shortfall", event.shortfall);
+  field.Optional("floor", event.floor);
   field.Optional("recovered", event.recovered);
   field.Optional("scene", event.scene);
 }
@@ -221,6 +249,7 @@ void Fields(auto& field, Report& report) {
   field.Optional("blind_spots", report.blind_spots);
   field("devices", report.devices);
   field("host", report.host);
+  field.Optional("system", report.system);
   field.Optional("imported", report.imported);
   field.Optional("address_space", report.address_space);
   field("leaks", report.leaks);

@@ -28,10 +28,11 @@ std::string Title(const Report& report, Detail detail) {
   return title;
 }
 
-void AddSide(const char* name, const Level& level, const char* moment, Lines& lines) {
+void AddSide(const char* name, const Level& level, const char* moment, Lines& lines,
+             bool counted_in = false) {
   if (level.peak == 0) return;
-  lines.push_back(absl::StrCat(name, ", beside this: peak ", FormatBytes(level.peak), ", ", moment,
-                               " ", FormatBytes(level.now)));
+  lines.push_back(absl::StrCat(name, counted_in ? ", counted in" : ", beside this", ": peak ",
+                               FormatBytes(level.peak), ", ", moment, " ", FormatBytes(level.now)));
 }
 
 }  // namespace
@@ -77,10 +78,14 @@ std::string ToText(const Report& report, Detail detail) {
     any_used = true;
   }
   if (!any_used && !report.devices.empty()) lines.emplace_back("no GPU memory was seen in use");
-  AddSide("pinned host memory", report.host.pinned, moment, lines);
-  AddSide("managed memory", report.host.managed, moment, lines);
+  const bool integrated = std::any_of(report.devices.begin(), report.devices.end(),
+                                      [](const DeviceReport& device) { return device.integrated; });
+  AddSide("pinned host memory", report.host.pinned, moment, lines, integrated);
+  AddSide("managed memory", report.host.managed, moment, lines, integrated);
   AddSide("other processes' memory", report.imported, moment, lines);
   AddSide("reserved address space", report.address_space, moment, lines);
+  if (report.system && (integrated || report.system->floor != 0))
+    AddRamTable(*report.system, lines);
   lines.push_back(ResultLine(report.verdict, {&report}));
   return JoinLines(lines);
 }

@@ -20,6 +20,9 @@ void AddEvent(const EventReport& event, Detail detail, Lines& lines);
 std::string OneLine(const EventReport& event, const std::string& remark);
 // Who held the memory at an event, and what would free it.
 void AddScene(const EventReport& event, Lines& lines);
+// Where the RAM is: in a sentence, and as a table.
+void AddRamSummary(const SystemReport& system, Lines& lines);
+void AddRamTable(const SystemReport& system, Lines& lines);
 
 // The growing sites, but for those `shown` already.
 void AddGrowth(const Report& report, Detail detail, Lines& lines,

@@ -35,7 +35,31 @@ std::string GroupShare(const EventReport& event) {
                              : " (" + FormatBytes(event.by_group) + " by the rest of the group)";
 }
 
+Bytes SuggestedFloor(Bytes total) { return RoundUp(std::max(total / 20, 200 * kMiB), 100 * kMiB); }
+
+std::string RamLeft(const EventReport& event) {
+  return FormatBytes(SaturatingSub(SaturatingAdd(event.limit, event.floor), event.committed)) +
+         " of RAM is available";
+}
+
+// It may be the last line that the machine writes, so it has the advice too.
+std::string RamWarningHeadline(const EventReport& event) {
+  const bool exhausts =
+      SaturatingAdd(event.committed, event.requested) > SaturatingAdd(event.limit, event.floor);
+  const std::string advice =
+      event.floor != 0
+          ? "; allocations are refused below " + FormatBytes(event.floor)
+          : absl::StrCat(exhausts ? ": the machine may freeze" : "",
+                         ". With CUMEMSHIM_MIN_AVAILABLE=", SuggestedFloor(event.limit) / kMiB,
+                         "M an allocation fails before RAM runs out");
+  if (event.requested == 0)
+    return "WARNING  only " + RamLeft(event) + ", with no CUDA call asking for more" + advice;
+  return absl::StrCat("WARNING  ", Request(event, ""), " asked for, ",
+                      exhausts ? "but only " : "and ", RamLeft(event), advice);
+}
+
 std::string WarningHeadline(const EventReport& event) {
+  if (event.limited_by == "system_ram") return RamWarningHeadline(event);
   const Bytes wanted = SaturatingAdd(event.committed, event.requested);
   const bool is_host = event.limited_by == "host_budget";
   return absl::StrFormat(
@@ -62,6 +86,16 @@ std::string OomHeadline(const EventReport& event) {
   if (event.limited_by == "host_budget") {
     return absl::StrCat(request, " refused by the host budget of ", limit, ", with ", used,
                         " pinned", GroupShare(event), shortfall);
+  }
+  if (event.limited_by == "system_ram") {
+    if (event.floor != 0 && event.shortfall != 0)
+      return absl::StrCat(request, " refused: ", RamLeft(event),
+                          ", and CUMEMSHIM_MIN_AVAILABLE keeps ", FormatBytes(event.floor),
+                          shortfall);
+    return absl::StrCat(request, " refused by the kernel: ", RamLeft(event),
+                        event.shortfall != 0
+                            ? shortfall
+                            : ", but some drivers do not wait for file cache to be reclaimed");
   }
   if (event.cause == "pinned_host") return "the host could not pin " + request;
   if (event.cause == "address_space") {
@@ -131,7 +165,8 @@ std::string OneLine(const EventReport& event, const std::string& remark) {
 void AddEvent(const EventReport& event, Detail detail, Lines& lines) {
   if (event.recovered) return lines.push_back(OneLine(event, "the program recovered"));
   lines.push_back(Headline(event));
-  AddStack(event.origin, detail, lines);
+  if (!event.origin.call.empty() || !event.origin.stack.empty())
+    AddStack(event.origin, detail, lines);
   if (event.earlier_free) {
     lines.push_back(absl::StrCat(kIndent, "freed before by ", CallChain(*event.earlier_free)));
   }

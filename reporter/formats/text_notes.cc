@@ -114,7 +114,13 @@ void AddMissingLines(const Report& report, Lines& lines) {
 void AddSource(const DeviceReport& device, Lines& lines) {
   if (device.committed_source == "kernel" || device.peak.committed == 0) return;
   lines.push_back(absl::StrCat(
-      "note  GPU ", device.index, ": the kernel driver's requests could not be read, so ",
+      "note  GPU ", device.index, ": ",
+      device.fallback_reason == "frees_unseen"
+          ? "the kernel driver was not seen to take freed memory back"
+      : device.fallback_reason == "debugfs_disagrees"
+          ? "the sum of the kernel driver's requests disagreed with debugfs"
+          : "the kernel driver's requests could not be read",
+      ", so ",
       device.committed_source == "nvml"
           ? "committed is NVML's at the last allocation or free and reserved is an estimate"
           : "reserved and committed are estimates that leave out the context and code"));

@@ -55,10 +55,11 @@ std::vector<Finding> LargestPlaces(const std::vector<Finding>& holders) {
 void AddOwnMemory(const SceneReport& scene, Lines& lines) {
   const Breakdown& rows = scene.breakdown;
   if (rows.Committed() != 0) {
-    lines.push_back(absl::StrCat(kIndent, "this process: ", FormatBytes(rows.in_use), " in use, ",
-                                 FormatBytes(rows.Reserved() - rows.in_use), " idle or rounding, ",
-                                 FormatBytes(rows.Committed() - rows.Reserved()),
-                                 " the driver's own"));
+    lines.push_back(
+        absl::StrCat(kIndent, "this process: ", FormatBytes(rows.in_use), " in use, ",
+                     FormatBytes(rows.Reserved() - rows.in_use), " idle or rounding, ",
+                     FormatBytes(rows.Committed() - rows.Reserved()), " the driver's own",
+                     scene.managed != 0 ? ", " + FormatBytes(scene.managed) + " managed" : ""));
   }
   for (const Finding& holder : LargestPlaces(scene.holders)) {
     const std::string place = Place(holder.origin);
@@ -89,15 +90,15 @@ void AddScene(const EventReport& event, Lines& lines) {
   const SceneReport& scene = *event.scene;
   AddOwnMemory(scene, lines);
   AddOthers(scene.others, lines);
+  if (scene.system) AddRamSummary(*scene.system, lines);
   for (const RemedyReport& remedy : scene.remedies) {
     lines.push_back(
         absl::StrCat(kIndent, "to free: ", FormatBytes(remedy.bytes), " ", Advice(remedy.action)));
   }
-  if (event.shortfall != 0 && event.limited_by.ends_with("budget")) {
+  if (scene.sufficient_budget != 0) {
     lines.push_back(absl::StrCat(kIndent, "it would have fitted with CUMEMSHIM_",
                                  event.limited_by == "budget" ? "BUDGET=" : "HOST_BUDGET=",
-                                 RoundUp(SaturatingAdd(event.limit, event.shortfall), kMiB) / kMiB,
-                                 "MiB"));
+                                 RoundUp(scene.sufficient_budget, kMiB) / kMiB, "MiB"));
   }
 }
 

@@ -44,8 +44,10 @@ class Column {
   Bytes sum_ = 0;
 };
 
-const char* CommittedLabel(const std::string& source) {
-  if (source == "kernel") return "OS-committed (nvidia-smi)";
+const char* CommittedLabel(const DeviceReport& device) {
+  const std::string& source = device.committed_source;
+  if (source == "kernel")
+    return device.integrated ? "OS-committed (of RAM)" : "OS-committed (nvidia-smi)";
   return source == "nvml" ? "OS-committed (by NVML)" : "OS-committed (estimate)";
 }
 
@@ -74,7 +76,7 @@ void AddTable(const DeviceReport& device, const char* moment, Lines& lines) {
   add_rows(kReservedRows);
   add_line("  reserved", peak.Total(), now.Total());
   add_rows(kDriverRows);
-  add_line(absl::StrCat("  ", CommittedLabel(device.committed_source)), peak.Total(), now.Total());
+  add_line(absl::StrCat("  ", CommittedLabel(device)), peak.Total(), now.Total());
   if (device.budget.value_or(0) != 0) {
     absl::StrAppendFormat(
         &lines.back(), "  peak is %.0f%% of the budget",

@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/types.h>
+#include <cerrno>
+#include <csignal>
 #include <cstdint>
 #include "reporter/state/descriptor.h"
 
@@ -30,6 +32,12 @@ inline bool IsLocked(const Descriptor& file, off_t first, off_t count = 1) {
 inline std::uint64_t PidNamespace() {
   struct stat status {};
   return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+// False when there is no telling.
+inline bool IsGone(std::int64_t pid, std::uint64_t pid_namespace) {
+  return pid > 0 && pid_namespace != 0 && pid_namespace == PidNamespace() &&
+         kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH;
 }
 
 }  // namespace cumemshim

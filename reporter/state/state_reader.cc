@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <cerrno>
 #include <chrono>
-#include <csignal>
+
 #include <cstddef>
 #include <cstring>
 #include <memory>
@@ -57,13 +57,6 @@ RegionPtr ReadRegion(const Descriptor& file) {
   return owner;
 }
 
-// A forked child that outlives its parent has the driver's files open. The driver then keeps the
-// parent's address space, and with it the lock.
-bool IsGone(const ProcessRecord& process) {
-  return process.pid > 0 && process.pid_namespace != 0 && process.pid_namespace == PidNamespace() &&
-         kill(static_cast<pid_t>(process.pid), 0) != 0 && errno == ESRCH;
-}
-
 // Nobody saw a dead process end, so its last change stands for that.
 std::uint64_t Age(const ProcessRecord& process, bool alive) {
   const std::uint64_t now =
@@ -87,9 +80,12 @@ ProcessState ReadState(const Descriptor& file) {
   const bool was_sound = Repair(*region);
 
   const ProcessRecord& process = region->process;
-  const bool alive = locked && !IsGone(process);
+  // A forked child that outlives its parent has the driver's files open. The driver then keeps the
+  // parent's address space, and with it the lock.
+  const bool alive = locked && !IsGone(process.pid, process.pid_namespace);
   const auto ledger = std::make_unique<Ledger>(*region, [] { return std::uint64_t{0}; });
   return {.pid = process.pid,
+          .pid_namespace = process.pid_namespace,
           .command = process.command.data(),
           .group = process.group.data(),
           .alive = alive,

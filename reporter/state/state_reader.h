@@ -12,6 +12,7 @@ namespace cumemshim {
 
 struct ProcessState {
   std::int64_t pid = 0;
+  std::uint64_t pid_namespace = 0;
   std::string command;
   std::string group;
   bool alive = false;

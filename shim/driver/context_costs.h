@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <map>
 #include <mutex>
 #include "pool/region/region.h"
 
@@ -20,9 +21,19 @@ class ContextCosts {
   }
   Bytes size() const { return size_; }
 
-  // The default heap, and any near it, is one of the driver's small needs.
-  void SetHeapSize(Bytes size) { heap_size_ = size >= 32 * kMiB ? size : 0; }
-  Bytes heap_size() const { return heap_size_.load(std::memory_order_relaxed); }
+  // The heap for malloc on the device, from when its size is set until the driver has taken it.
+  void SetPendingHeap(Handle context, Bytes size) {
+    const std::lock_guard lock(heaps_mutex_);
+    heaps_.erase(context);
+    // The default, and any size near it, is one of the driver's small needs.
+    if (size >= 32 * kMiB) heaps_[context] = size;
+    any_heap_ = !heaps_.empty();
+  }
+  bool AnyPendingHeap() const { return any_heap_.load(std::memory_order_relaxed); }
+  Bytes PendingHeap(Handle context) {
+    const std::lock_guard lock(heaps_mutex_);
+    return heaps_.contains(context) ? heaps_[context] : 0;
+  }
 
   // Threads that all start the primary context must be charged for one. The driver makes them
   // take turns too.
@@ -30,7 +41,9 @@ class ContextCosts {
 
  private:
   std::atomic<Bytes> size_ = 0;
-  std::atomic<Bytes> heap_size_ = 0;
+  std::mutex heaps_mutex_;
+  std::map<Handle, Bytes> heaps_;
+  std::atomic<bool> any_heap_ = false;
   std::recursive_mutex primary_mutex_;
 };
 

@@ -75,16 +75,19 @@ GpuDescription DriverQueries::DescribeGpu(int device) const {
   device_name_(name.data(), static_cast<int>(name.size()) - 1, device);
   device_uuid_(&uuid, device);
   device_total_(&total, device);
-  return {.info = {.uuid = FormatUuid(uuid),
-                   .name = name.data(),
-                   .integrated = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0,
-                   .total = total},
-          .kernel = {.pci = {attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID),
-                             attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
-                             attribute(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)},
-                     .resident_threads =
-                         std::uint64_t{attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)} *
-                         attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)}};
+  return {
+      .info = {.uuid = FormatUuid(uuid),
+               .name = name.data(),
+               .integrated = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0,
+               .total = total,
+               .commits_managed = attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) == 0},
+      .kernel = {
+          .pci = {attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID),
+                  attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
+                  attribute(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)},
+          .resident_threads = std::uint64_t{attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)} *
+                              attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+          .integrated = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0}};
 }
 
 CUcontext DriverQueries::CurrentContext() const {

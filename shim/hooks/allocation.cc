@@ -1,5 +1,6 @@
 #include "shim/hooks/allocation.h"
 #include "shim/pressure/recovery.h"
+#include "shim/process/own_memory.h"
 
 namespace cumemshim {
 namespace {
@@ -28,6 +29,8 @@ class DriverUpstream final : public Upstream {
     interception_.Judged(device, Need::kAllocation, growth != 0 ? growth : block_.size, admission);
   }
 
+  Bytes NotYetResident() override { return NotResident(interception_.registers, block_.size); }
+
  private:
   Interception& interception_;
   const Block& block_;
@@ -43,6 +46,8 @@ void AllocateThroughPool(Interception& interception, int device, Block block, Re
   block.device = static_cast<std::int8_t>(device);
   block.site = interception.Site(block.kind, device);
   interception.requested = block.size;
+  interception.marker.site = block.site;
+  interception.marker.pins_beside = IsPinned(block.kind) && !shim.ledger().Counts(block);
   interception.marker.device = device;
   if (block.size != 0 && !interception.is_retry() && shim.InjectsFailure()) {
     interception.cause = Cause::kInjected;
@@ -51,7 +56,7 @@ void AllocateThroughPool(Interception& interception, int device, Block block, Re
   interception.is_allocation = true;
   // A worker that only pins host memory has made a whole context for nothing.
   if (!IsPinned(block.kind)) interception.NoteWork();
-  if (IsOnGpu(block.kind)) {
+  if (shim.pool().KernelJudges(block)) {
     interception.marker.purpose = PurposeOf(block.kind);
     interception.marker.pool = block.pool;
     interception.marker.allocates = true;
@@ -66,10 +71,12 @@ void AllocateThroughPool(Interception& interception, int device, Block block, Re
   shim.fallback().Refresh(device);
 }
 
-CUresult AllocateInContext(const Call& call, Kind kind, Bytes size, ReadAllocation read) {
+CUresult AllocateInContext(const Call& call, Kind kind, Bytes size, ReadAllocation read,
+                           const void* registers) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
     const DriverQueries& driver = interception.shim().driver();
     const Block block{.size = size, .context = HandleOf(driver.CurrentContext()), .kind = kind};
+    interception.registers = registers;
     AllocateThroughPool(interception, driver.CurrentDevice(), block, read);
   });
 }

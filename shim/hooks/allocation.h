@@ -13,7 +13,8 @@ using ReadAllocation = absl::FunctionRef<Allocation()>;
 void AllocateThroughPool(Interception& interception, int device, Block block, ReadAllocation read);
 
 // The whole hook for a block that belongs to the current context.
-CUresult AllocateInContext(const Call& call, Kind kind, Bytes size, ReadAllocation read);
+CUresult AllocateInContext(const Call& call, Kind kind, Bytes size, ReadAllocation read,
+                           const void* registers = nullptr);
 
 // Forwards a call that frees, and returns whether the memory is gone.
 bool ForwardFree(Interception& interception);

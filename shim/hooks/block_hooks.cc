@@ -40,6 +40,7 @@ void FreeThroughPool(Interception& interception, Address address, bool may_wait)
   } else if (block && interception.result() == CUDA_SUCCESS) {
     shim.ledger().CountCall(site, interception.nanoseconds(),
                             may_wait && WaitedForGpu(interception, *block));
+    if (may_wait) shim.pool().CheckRelease(*block, interception.marker.released);
     shim.fallback().Refresh(block->device);
   }
 }
@@ -64,9 +65,12 @@ CUresult AllocateHost(const Call& call, void** out, size_t size) {
 }
 
 CUresult RegisterHost(const Call& call, void* pointer, size_t size) {
-  return AllocateInContext(call, Kind::kRegistered, size, [&] {
-    return Allocation{AddressOf(pointer), size};
-  });
+  return AllocateInContext(
+      call, Kind::kRegistered, size,
+      [&] {
+        return Allocation{AddressOf(pointer), size};
+      },
+      pointer);
 }
 
 CUresult Free(const Call& call, Address address) {

@@ -14,7 +14,7 @@ bool ForwardCreation(Interception& interception, CUdevice device, bool is_primar
   if (!shim.ledger().HasDevice(device)) return false;
   interception.marker.creates_context = true;
   interception.marker.device = device;
-  if (!shim.ledger().account(device).HasBudget()) return interception.ForwardTimed();
+  if (!shim.ledger().account(device).MayRefuse()) return interception.ForwardTimed();
 
   ContextCosts& costs = shim.context_costs(device);
   std::unique_lock one_primary(costs.primary_mutex(), std::defer_lock);
@@ -125,7 +125,9 @@ CUresult GreenContextDestroy(const Call& call, void* context) {
 CUresult SetLimit(const Call& call, CUlimit limit, size_t value) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
     if (interception.Forward() && limit == CU_LIMIT_MALLOC_HEAP_SIZE) {
-      interception.shim().context_costs(interception.Device()).SetHeapSize(value);
+      Shim& shim = interception.shim();
+      shim.context_costs(interception.Device())
+          .SetPendingHeap(HandleOf(shim.driver().CurrentContext()), value);
     }
   });
 }

@@ -9,12 +9,16 @@
 namespace cumemshim {
 
 void Interception::FollowUp() {
-  const bool was_refused = marker.denial && marker.denial->gauge.limiter == Limiter::kBudget;
+  const bool was_refused = marker.denial && marker.denial->IsOursOnGpu();
   if (was_refused && marker.lost_local_memory) RestoreLocalMemory();
   EndHolds();
   // The driver calls this one a lack of resources.
   if (was_refused && marker.denial->need == Need::kDeviceHeap && result_ != CUDA_SUCCESS)
     result_ = CUDA_ERROR_OUT_OF_MEMORY;
+
+  if (marker.granted_heap)
+    shim_.context_costs(marker.guarded_device)
+        .SetPendingHeap(HandleOf(shim_.driver().CurrentContext()), 0);
 
   const int device = Device();
   AttributeHiddenMemory();
@@ -45,19 +49,18 @@ void Interception::AttributeHiddenMemory() {
   std::map<std::pair<Purpose, int>, SiteId> sites;
   for (const HiddenObject& hidden : marker.hidden) {
     if (hidden.site != SiteId::kUnknown) {
-      shim_.kernel().Attribute(hidden, hidden.site);
+      shim_.book().Attribute(hidden, hidden.site);
       continue;
     }
     const auto [entry, is_new] = sites.try_emplace({hidden.purpose, hidden.device});
     if (is_new) entry->second = HiddenSite(hidden.purpose, hidden.device);
-    shim_.kernel().Attribute(hidden, entry->second);
+    shim_.book().Attribute(hidden, entry->second);
   }
 }
 
 // The driver does this by itself when it is the kernel that says no.
 bool Interception::TrimIdleMemory() {
-  if (!marker.denial || !marker.denial->before_driver ||
-      marker.denial->gauge.limiter != Limiter::kBudget)
+  if (!marker.denial || !marker.denial->before_driver || !marker.denial->IsOursOnGpu())
     return false;
   const int device = Device();
   const DeviceAccount& account = shim_.ledger().account(device);
@@ -71,6 +74,11 @@ bool Interception::TrimIdleMemory() {
 Event Interception::OutOfMemory() {
   const int device = Device();
   const DeviceAccount& account = shim_.ledger().account(device);
+  if (marker.denial && marker.denial->gauge.limiter == Limiter::kDevice &&
+      account.ram() == nullptr && shim_.driver().CurrentDevice() != device) {
+    shim_.UpdateCapacityByNvml(device);
+  }
+  if (marker.creates_context) requested = shim_.context_costs(device).size();
   const Denial denial = marker.denial.value_or(
       Denial{.need = marker.creates_context ? Need::kContext : Need::kAllocation});
   Event event{.type = EventType::kOom,
@@ -80,9 +88,12 @@ Event Interception::OutOfMemory() {
               .need = denial.need,
               .requested = requested != 0 ? requested : denial.bytes,
               .gauge = account.ReadDevice()};
-  if (cause == Cause::kUnknown && IsPinned(kind_)) {
-    event.cause = Cause::kPinnedHost;
-    event.gauge = denial.gauge.limiter == Limiter::kHostBudget ? denial.gauge : Gauge{};
+  if (cause == Cause::kUnknown &&
+      (marker.pins_beside || denial.gauge.limiter == Limiter::kHostBudget)) {
+    event.on_host = true;
+    event.cause =
+        denial.gauge.limiter == Limiter::kSystemRam ? Cause::kSystemRam : Cause::kPinnedHost;
+    event.gauge = denial.before_driver ? denial.gauge : Gauge{};
     event.shortfall = event.gauge.Shortfall(requested);
     return event;
   }
@@ -92,7 +103,11 @@ Event Interception::OutOfMemory() {
     return event;
   }
 
-  if (denial.gauge.limiter == Limiter::kBudget) event.gauge = account.ReadBudget();
+  if (denial.gauge.limiter == Limiter::kBudget) {
+    event.gauge = account.ReadBudget();
+  } else if (account.ram() != nullptr) {
+    event.gauge = account.ram()->Read();
+  }
   // A pool asks for one chunk at a time, and keeps those that it got.
   const Bytes idle = kind_ == Kind::kAsync ? account.Read().now.pool_idle : 0;
   event.shortfall = event.gauge.Shortfall(std::max(denial.bytes, SaturatingSub(requested, idle)));

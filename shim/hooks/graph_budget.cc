@@ -14,16 +14,6 @@ Bytes GraphPool(Shim& shim, int device) {
   return shim.ledger().account(device).Read().committed[Index(Purpose::kGraphs)];
 }
 
-// What an earlier launch of this graph left is reused, or else the launch fails.
-Bytes Occupied(Shim& shim, const GraphPlan& plan, int device) {
-  Bytes occupied = shim.ledger().region().devices[device].in_use[Index(Purpose::kGraphs)];
-  for (const auto& [address, block] : plan.allocates) {
-    if (block.device == device && shim.pool().Find(address))
-      occupied = SaturatingSub(occupied, block.size);
-  }
-  return occupied;
-}
-
 }  // namespace
 
 bool ForwardWithinBudget(Interception& interception, const GraphPlan& plan, CUstream stream) {
@@ -36,13 +26,13 @@ bool ForwardWithinBudget(Interception& interception, const GraphPlan& plan, CUst
     }
   };
   for (const auto& [device, footprint] : plan.footprint) {
-    if (!shim.ledger().HasDevice(device) || !shim.ledger().account(device).HasBudget()) continue;
+    if (!shim.ledger().HasDevice(device) || !shim.ledger().account(device).MayRefuse()) continue;
     shim.fallback().Refresh(device);
-    const GraphRoom::Launch launch{plan.serial, StreamKey(stream), footprint,
-                                   GraphPool(shim, device), Occupied(shim, plan, device)};
+    GraphRoom::Launch launch{plan.serial, StreamKey(stream), footprint, GraphPool(shim, device),
+                             shim.pool().GraphMemoryOccupied(device, plan)};
+    shim.pool().graph_room(device).Begin(launch);
     begun.emplace_back(device, launch);
-    const Bytes growth = shim.pool().graph_room(device).Begin(launch);
-    if (growth != 0 && !interception.Reserve(device, Need::kGraph, growth)) break;
+    if (launch.growth != 0 && !interception.Reserve(device, Need::kGraph, launch.growth)) break;
   }
   return interception.Forward();
 }

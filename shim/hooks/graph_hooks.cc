@@ -18,9 +18,10 @@ void NotePlan(Shim& shim, CUgraphExec executable, CUgraph graph) {
 
 bool ForwardLaunch(Interception& interception, CUgraphExec executable, CUstream stream) {
   const GraphPlans& plans = interception.shim().pool().graphs();
-  const std::shared_ptr<const GraphPlan> plan =
-      interception.shim().has_gpu_budget() && plans.InUse() ? plans.PlanOf(HandleOf(executable))
-                                                            : nullptr;
+  interception.marker.maps_graph = plans.InUse();
+  const std::shared_ptr<const GraphPlan> plan = interception.shim().may_refuse() && plans.InUse()
+                                                    ? plans.PlanOf(HandleOf(executable))
+                                                    : nullptr;
   return plan != nullptr ? ForwardWithinBudget(interception, *plan, stream)
                          : interception.Forward();
 }
@@ -30,8 +31,9 @@ bool ForwardInstantiate(Interception& interception, CUgraph graph,
                         CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
   Shim& shim = interception.shim();
   if (parameters == nullptr || (parameters->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) == 0 ||
-      !shim.has_gpu_budget())
+      !shim.may_refuse())
     return interception.Forward();
+  interception.marker.maps_graph = true;
   parameters->result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
   return ForwardWithinBudget(interception,
                              {.footprint = Footprint(shim.graph_reader().Read(graph))},

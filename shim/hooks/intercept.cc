@@ -49,13 +49,19 @@ CUresult Intercept(const Call& call, Purpose purpose, absl::FunctionRef<void(Int
 }
 
 Interception::Interception(Shim& shim, const Call& call, Purpose purpose, bool is_retry)
-    : marker{.purpose = purpose}, shim_(shim), call_(call), is_retry_(is_retry) {
-  if (!shim.has_gpu_budget()) return;
+    : marker{.purpose = purpose, .site = std::nullopt},
+      shim_(shim),
+      call_(call),
+      is_retry_(is_retry) {
+  if (!shim.may_refuse()) return;
   // Only the current context's local memory can be put back.
   const int device = shim.driver().CurrentDevice();
-  if (!shim.ledger().HasDevice(device) || !shim.ledger().account(device).HasBudget()) return;
+  if (!shim.ledger().HasDevice(device) || !shim.ledger().account(device).MayRefuse()) return;
   marker.guarded_device = device;
-  marker.heap_size = shim.context_costs(device).heap_size();
+  if (ContextCosts& costs = shim.context_costs(device); costs.AnyPendingHeap()) {
+    const Bookkeeping active(true);
+    marker.heap_size = costs.PendingHeap(HandleOf(shim.driver().CurrentContext()));
+  }
 }
 
 bool Interception::Reserve(int device, Need need, Bytes bytes) {

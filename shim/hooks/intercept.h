@@ -61,6 +61,7 @@ class Interception {
   CallMarker marker;
   Bytes requested = 0;
   bool is_allocation = false;
+  const void* registers = nullptr;  // The program's own pages that the call pins.
   CUfunction kernel = nullptr;
   Cause cause = Cause::kUnknown;  // Of a failure, where the hook knows it.
 

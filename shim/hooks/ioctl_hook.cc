@@ -1,4 +1,5 @@
-// Hands the NVIDIA driver's requests to the kernel monitor. Any other ioctl goes straight through.
+// Hands the requests to nvidia.ko and nvmap to their monitors. Any other ioctl goes straight
+// through.
 #include <dlfcn.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -6,6 +7,9 @@
 #include <atomic>
 #include <cstdarg>
 
+#include <unistd.h>
+#include <cstdio>
+#include <cstring>
 #include "shim/driver/loader.h"
 #include "shim/process/export.h"
 #include "shim/process/guard.h"
@@ -35,6 +39,25 @@ bool IsNvidiaDevice(int fd) {
          major(status.st_rdev) == kNvidiaMajor;
 }
 
+// nvmap has no number of its own, and NVMe drives use the same letter.
+bool IsNvmap(int fd) {
+  constexpr unsigned kMiscMajor = 10;
+  const ErrnoKeeper keep_errno;
+  struct stat status {};
+  if (fstat(fd, &status) != 0 || !S_ISCHR(status.st_mode) || major(status.st_rdev) != kMiscMajor)
+    return false;
+  static constinit std::atomic<dev_t> nvmap = 0;
+  if (status.st_rdev == nvmap) return true;
+  std::array<char, 32> link{};
+  std::array<char, 64> path{};
+  std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", fd);
+  if (readlink(link.data(), path.data(), path.size() - 1) < 0 ||
+      std::strstr(path.data(), "nvmap") == nullptr)
+    return false;
+  nvmap = status.st_rdev;
+  return true;
+}
+
 // Adds its lifetime to the hooked call that this thread is in, if any.
 class KernelTimer {
  public:
@@ -61,11 +84,15 @@ int Watch(Shim& shim, int fd, unsigned long number, void* argument) {
     return *result == 0;
   };
   Guard([&] {
-    RmRequest request(number, argument);
     CallMarker outside_hooks;
     CallMarker& call = current_call != nullptr ? *current_call : outside_hooks;
-    if (!shim.kernel().Watch(request, call, forward)) result = 0;
-    if (outside_hooks.warning) shim.pool().Record(outside_hooks.warning->AsEvent());
+    if (RmRequest::MayMatter(number)) {
+      RmRequest request(number, argument);
+      if (!shim.kernel().Watch(request, call, forward)) result = 0;
+    } else if (!shim.nvmap().Watch(number, argument, call, [&] { return forward() ? 0 : error; })) {
+      result = -1;
+      error = ENOMEM;
+    }
   });
   if (!result) forward();
   errno = error;
@@ -80,7 +107,10 @@ int Wrap_ioctl(int fd, unsigned long number, ...) {
   va_start(arguments, number);
   void* const argument = va_arg(arguments, void*);
   va_end(arguments);
-  Shim* const shim = RmRequest::MayMatter(number) && IsNvidiaDevice(fd) ? Shim::Get() : nullptr;
+  const bool matters = RmRequest::MayMatter(number)
+                           ? IsNvidiaDevice(fd)
+                           : NvmapMonitor::MayMatter(number) && IsNvmap(fd);
+  Shim* const shim = matters ? Shim::Get() : nullptr;
   const KernelTimer timer;
   return shim != nullptr ? Watch(*shim, fd, number, argument) : NextIoctl()(fd, number, argument);
 }

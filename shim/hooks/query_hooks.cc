@@ -8,10 +8,14 @@ CUresult MemoryInfo(const Call& call, size_t* free, size_t* total) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
     Shim& shim = interception.shim();
     const int device = interception.Device();
-    if (!shim.ledger().account(device).HasBudget() || !interception.Forward()) return;
+    if (!shim.ledger().account(device).MayRefuse() || !interception.Forward()) return;
     shim.fallback().Refresh(device);
     const Gauge budget = shim.ledger().account(device).ReadBudget();
     if (free != nullptr) *free = std::min<Bytes>(*free, budget.Room());
+    if (RamAccount* const ram = shim.ledger().account(device).ram();
+        free != nullptr && ram != nullptr && ram->HasFloor()) {
+      *free = std::min<Bytes>(*free, ram->Read().Room());
+    }
     if (total != nullptr) *total = std::min<Bytes>(*total, budget.limit);
   });
 }

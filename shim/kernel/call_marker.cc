@@ -5,12 +5,14 @@
 #include "reporter/formats/text.h"
 #include "shim/process/guard.h"
 #include "shim/process/log.h"
+#include "shim/process/shim.h"
 #include "shim/process/throttle.h"
 
 namespace cumemshim {
 namespace {
 
 constinit Throttle warning_throttle;
+constinit Throttle last_words_throttle(32);
 
 }  // namespace
 
@@ -28,15 +30,32 @@ void NoteAdmission(CallMarker& marker, const Ledger& ledger, int device, Need ne
                    const Admission& admission) {
   marker.device = device;
   if (admission.refused) marker.denial = {need, growth, admission.gauge};
-  if (!admission.warn || marker.warning) return;
+  // One call can cross two lines, and that for RAM must not go unsaid.
+  if (!admission.warn || (marker.warning && admission.gauge.limiter != Limiter::kSystemRam)) return;
   marker.warning = {
       device, need, growth, admission.gauge,
       CauseOf(ledger.account(device), admission.gauge, admission.gauge.Shortfall(growth))};
-  // Written before the request is forwarded, in case the machine does not come back from it.
-  marker.warning->printed = warning_throttle.Allows();
-  if (marker.warning->printed) {
-    Guard([&] { Log(LogLevel::kWarn, {Headline(DescribeEvent(marker.warning->AsEvent()))}); });
-  }
+  Warning& warning = *marker.warning;
+  warning.on_host = marker.pins_beside || admission.gauge.limiter == Limiter::kHostBudget;
+  const bool may_be_last = admission.gauge.limiter == Limiter::kSystemRam &&
+                           growth > admission.gauge.Room() + admission.gauge.floor;
+  warning.printed = (may_be_last ? last_words_throttle : warning_throttle).Allows();
+
+  // All this comes before the request is forwarded, in case the machine does not come back from it.
+  Guard([&] {
+    Shim* const shim = Shim::Tracking();
+    Event event = warning.AsEvent();
+    if (shim != nullptr && marker.site) {
+      event.site = *marker.site;
+      shim->pool().Record(event);
+      warning.recorded = true;
+    }
+    if (!warning.printed) return;
+    Log(LogLevel::kWarn, {Headline(DescribeEvent(event))});
+    if (shim == nullptr) return;
+    if (admission.gauge.limiter == Limiter::kSystemRam) shim->ledger().ram()->Figures();
+    shim->SyncEvidence();
+  });
 }
 
 }  // namespace cumemshim

@@ -30,6 +30,10 @@ struct Denial {
   Bytes bytes = 0;
   Gauge gauge;
   bool before_driver = false;  // The call was not forwarded.
+
+  bool IsOursOnGpu() const {
+    return gauge.limiter == Limiter::kBudget || gauge.limiter == Limiter::kSystemRam;
+  }
 };
 
 struct Warning {
@@ -39,6 +43,8 @@ struct Warning {
   Gauge gauge;
   Cause cause = Cause::kUnknown;
   bool printed = false;
+  bool recorded = false;
+  bool on_host = false;
 
   Event AsEvent() const {
     return {.type = EventType::kWarning,
@@ -46,7 +52,8 @@ struct Warning {
             .device = device,
             .need = need,
             .requested = requested,
-            .gauge = gauge};
+            .gauge = gauge,
+            .on_host = on_host};
   }
 };
 
@@ -58,12 +65,18 @@ struct CallMarker {
   bool allocates = false;
   bool creates_context = false;
   bool ends_context = false;
+  bool maps_graph = false;
+  bool pins_beside = false;  // It pins memory that is not among the GPU's figures.
+  // Where a warning is recorded at once; with none, that waits for the call to return.
+  std::optional<SiteId> site = SiteId::kUnknown;
   // Where growth of local memory, and a device heap of this size, may be refused.
   int guarded_device = -1;
   Bytes heap_size = 0;
   bool restores_local_memory = false;
 
   Bytes granted = 0;
+  Bytes released = 0;
+  bool granted_heap = false;
   std::vector<HiddenObject> hidden;
   std::vector<Hold> holds;
   // The driver frees its block of local memory before it asks for a larger one.

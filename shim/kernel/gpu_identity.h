@@ -17,6 +17,12 @@ struct GpuIdentity {
   PciAddress pci;
   // Local memory is sized for as many threads as the GPU can hold.
   std::uint64_t resident_threads = 0;
+  bool integrated = false;
+};
+
+struct AttachedGpu {
+  int device = 0;
+  GpuIdentity identity;
 };
 
 }  // namespace cumemshim

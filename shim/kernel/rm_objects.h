@@ -11,6 +11,9 @@
 
 namespace cumemshim {
 
+// nvmap's buffers are kept here too, under a client that RM never gives out.
+inline constexpr std::uint32_t kNvmapClient = 0;
+
 // The part of RM's object tree that leads to video memory: clients, devices, subdevices and the
 // memory itself. Not thread-safe.
 class RmObjects {
@@ -19,6 +22,7 @@ class RmObjects {
     std::uint32_t parent = 0;
     std::uint32_t device_instance = 0;
     bool is_memory = false;
+    bool is_system_memory = false;
     bool is_charged = false;  // Not before CUDA starts, nor on a GPU that CUDA does not see.
     Commitment commitment;
     bool is_local_memory = false;

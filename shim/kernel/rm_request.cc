@@ -11,6 +11,7 @@ namespace {
 constexpr unsigned kIoctlType = 'F';
 
 // Request numbers, each with the sizes of its argument that we know.
+constexpr unsigned kAllocMemory = 0x27;  // 56
 constexpr unsigned kFree = 0x29;         // 16
 constexpr unsigned kControl = 0x2a;      // 32
 constexpr unsigned kAlloc = 0x2b;        // 32 or 48
@@ -20,6 +21,7 @@ constexpr unsigned kVersion = 0xd2;      // 72
 constexpr unsigned kTransfer = 0xd3;     // 16; wraps any other
 constexpr std::size_t kCardSize = 72;
 
+constexpr std::uint32_t kSystemMemoryClass = 0x3e;
 constexpr std::uint32_t kNoMemory = 0x51;
 constexpr std::uint32_t kPoolAttribute = 0x20000000;
 
@@ -37,6 +39,8 @@ bool IsKnown(unsigned number, std::size_t length) {
     case kFree:
     case kTransfer:
       return length == 16;
+    case kAllocMemory:
+      return length == 56;
     case kControl:
       return length == 32;
     case kAlloc:
@@ -73,6 +77,11 @@ RmRequest::RmRequest(unsigned long number, void* argument)
   if (request == kAlloc) {
     proves_known_layout_ = length_ == 48;
     ClassifyAlloc(length_ == 48 ? 40 : 28);
+  } else if (request == kAllocMemory && Word(bytes_ + 12) == kSystemMemoryClass) {
+    type_ = Type::kNewSystemMemory;
+    size_ = bytes_ + 32;
+    size_is_limit_ = true;
+    status_ = bytes_ + 40;
   } else if (request == kFree) {
     type_ = Type::kFree;
     status_ = bytes_ + 12;
@@ -97,8 +106,9 @@ void RmRequest::ClassifyAlloc(std::size_t status_offset) {
     type_ = Type::kNewDevice;
   } else if (object_class == 0x2080) {
     type_ = Type::kNewSubdevice;
-  } else if (object_class == 0x40 && parameters_ != nullptr) {
-    type_ = Type::kNewVideoMemory;
+  } else if ((object_class == 0x40 || object_class == kSystemMemoryClass) &&
+             parameters_ != nullptr) {
+    type_ = object_class == 0x40 ? Type::kNewVideoMemory : Type::kNewSystemMemory;
     size_ = parameters_ + 64;
     is_for_pool_ = (Word(parameters_ + 24) & kPoolAttribute) != 0;
   }
@@ -122,8 +132,8 @@ void RmRequest::ClassifyHeapControl() {
     const bool only_addresses = (Word(bytes_ + 52) & kVirtualFlag) != 0;
     const bool extended_memory = (Word(bytes_ + layout.second_attribute) >> 24 & 1) != 0;
     const bool in_video_memory = (attribute >> 25 & 3) == 0;
-    if (only_addresses || extended_memory || !in_video_memory) return;
-    type_ = Type::kNewVideoMemory;
+    if (only_addresses || extended_memory) return;
+    type_ = in_video_memory ? Type::kNewVideoMemory : Type::kNewSystemMemory;
     size_ = bytes_ + layout.size;
     is_for_pool_ = (attribute & kPoolAttribute) != 0;
   }
@@ -147,7 +157,7 @@ RmObject RmRequest::object() const {
 
 RmObject RmRequest::parent() const { return {Word(bytes_), Word(bytes_ + 4)}; }
 
-Bytes RmRequest::size() const { return Load<Bytes>(size_); }
+Bytes RmRequest::size() const { return Load<Bytes>(size_) + (size_is_limit_ ? 1 : 0); }
 
 void RmRequest::Refuse() { std::memcpy(status_, &kNoMemory, sizeof(kNoMemory)); }
 

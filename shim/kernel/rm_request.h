@@ -39,6 +39,7 @@ class RmRequest {
     kNewDevice,
     kNewSubdevice,
     kNewVideoMemory,
+    kNewSystemMemory,
     kFree,
     kDeviceInstance,
     kCardInfo,
@@ -56,7 +57,7 @@ class RmRequest {
   RmObject object() const;
   RmObject parent() const;
 
-  // For kNewVideoMemory. The kernel rounds the size, so it differs after the call.
+  // For new memory. The kernel rounds the size, so it differs after the call.
   Bytes size() const;
   bool is_for_pool() const { return is_for_pool_; }
   // Answers as a full GPU would; the request is then not to be forwarded.
@@ -78,6 +79,7 @@ class RmRequest {
   Type type_ = Type::kOther;
   bool proves_known_layout_ = false;
   bool is_for_pool_ = false;
+  bool size_is_limit_ = false;
   std::size_t length_ = 0;
   std::byte* bytes_ = nullptr;
   std::byte* handle_ = nullptr;

@@ -1,6 +1,5 @@
 #include "shim/pressure/alerts.h"
 
-#include "pool/survey.h"
 #include "reporter/findings/origin.h"
 #include "reporter/formats/phrases.h"
 #include "reporter/formats/text.h"
@@ -14,14 +13,17 @@ namespace cumemshim {
 namespace {
 
 constinit Throttle full_ooms;
-constinit Throttle brief_ooms;
+// A search for the largest batch must not silence the failure that ends the program.
+constinit Throttle brief_ooms(32);
 constinit Throttle bad_frees;
 
 bool Prints(Throttle& throttle) { return Logs(LogLevel::kWarn) && throttle.Allows(); }
 
 void Survey(Shim& shim, Event& event, bool with_neighbours) {
   shim.pool().Survey(event);
-  if (with_neighbours && !IsAboutHost(event)) event.scene.others = FindNeighbours(shim, event);
+  // With RAM short NVML can take seconds, and the picture of RAM has the other processes.
+  if (with_neighbours && !event.on_host && event.cause != Cause::kSystemRam)
+    event.scene.others = FindNeighbours(shim, event);
 }
 
 // A caching allocator drops its cache and asks again, unless it leaves caching to a CUDA pool.
@@ -40,23 +42,32 @@ void AlertWarning(Shim& shim, const Warning& warning, SiteId site, bool call_fai
   Event event = warning.AsEvent();
   event.site = site;
   const bool prints = warning.printed && Logs(LogLevel::kWarn);
-  if (prints || !shim.ledger().events().Find(event.key())) {
+  if (const std::optional<Event> known = shim.ledger().events().Find(event.key());
+      prints || !known || !known->has_scene) {
     Survey(shim, event, event.cause == Cause::kOtherProcess || event.gauge.by_group != 0);
   }
-  shim.pool().Record(event);
+  if (warning.recorded) {
+    shim.ledger().events().Amend(event);
+  } else {
+    shim.pool().Record(event);
+  }
   if (!prints) return;
   const EventReport described = DescribeNow(shim, event);
-  Lines lines = {kIndent + CallChain(described.origin)};
+  Lines lines;
+  if (warning.requested != 0) lines.push_back(kIndent + CallChain(described.origin));
   if (!call_failed) AddScene(described, lines);  // Else the OOM report is about to.
   AddGrowth(GrowthNow(shim), Detail::kBrief, lines);
   Log(LogLevel::kWarn, lines);
+  shim.SyncEvidence();
 }
 
 void AlertOutOfMemory(Shim& shim, Event event, Kind kind) {
   const std::optional<Event> known = shim.ledger().events().Find(event.key());
-  const bool retries = (known && known->recovered) || CallerRetries(shim, event.site, kind);
+  const bool is_cache = CallerRetries(shim, event.site, kind);
+  const bool retries = is_cache || (known && known->recovered);
   const bool is_final = !retries || recovery.IsFailedRetry(event, shim.ledger().Now());
-  const bool in_full = is_final && !(known && known->scene_logged) && Prints(full_ooms);
+  const bool is_repeat = known && known->scene_logged && known->requested == event.requested;
+  const bool in_full = is_final && !is_repeat && Prints(full_ooms);
   const bool is_shortage = event.cause != Cause::kInjected && event.cause != Cause::kAddressSpace;
   if (is_shortage && (in_full || !known || !known->has_scene)) Survey(shim, event, is_final);
   event.scene_logged = in_full;
@@ -68,12 +79,13 @@ void AlertOutOfMemory(Shim& shim, Event event, Kind kind) {
     AddEvent(described, Detail::kBrief, lines);
     AddScene(described, lines);
     Log(LogLevel::kWarn, lines);
-  } else if (!is_final && !known && Prints(brief_ooms)) {
+  } else if ((is_final ? !is_repeat : !known || !is_cache) && Prints(brief_ooms)) {
     event.scene = {};  // Its sites would take time to name.
     Log(LogLevel::kWarn,
-        {OneLine(DescribeNow(shim, event), "the caller may free its cache and retry")});
+        {OneLine(DescribeNow(shim, event), is_final ? "more in the report at exit"
+                                                    : "the caller may free memory and retry")});
   }
-  recovery.Failed(event, retries, shim.ledger().Now());
+  recovery.Failed(event, kind, retries, shim.ledger().Now());
 }
 
 void AlertBadFree(Shim& shim, const Event& event) {

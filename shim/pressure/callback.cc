@@ -4,7 +4,6 @@
 #include <atomic>
 #include "absl/cleanup/cleanup.h"
 #include "include/cumemshim.h"
-#include "pool/survey.h"
 #include "shim/process/guard.h"
 
 namespace cumemshim {
@@ -31,7 +30,7 @@ bool CallPressureCallback(const Event& event) {
   const ErrnoKeeper keep_errno;
   in_callback = true;
   const absl::Cleanup leave = [] { in_callback = false; };
-  const cumemshim_pressure pressure{.device = IsAboutHost(event) ? -1 : event.device,
+  const cumemshim_pressure pressure{.device = event.on_host ? -1 : event.device,
                                     .refused = event.type == EventType::kOom ? 1 : 0,
                                     .requested = event.requested,
                                     .shortfall = event.shortfall};

@@ -18,18 +18,19 @@
 namespace cumemshim {
 namespace {
 
-using Neighbours = std::map<std::int64_t, Neighbour>;
+// By pid namespace and pid.
+using Neighbours = std::map<std::pair<std::uint64_t, std::int64_t>, Neighbour>;
 
-Neighbours FromNvml(const std::string& uuid) {
+Neighbours FromNvml(const std::string& uuid, bool holds_memory) {
   std::map<int, Bytes> processes = NvmlProcesses(uuid);
   // In a container it may give the host's pids, and then one of them is this process.
-  if (processes.erase(getpid()) == 0) return {};
+  if (processes.erase(getpid()) == 0 && holds_memory) return {};
   Neighbours neighbours;
   for (const auto& [pid, bytes] : processes) {
     std::string name;
     ReadFile(absl::StrCat("/proc/", pid, "/comm"), kKiB, name);
     absl::StripTrailingAsciiWhitespace(&name);
-    SetText((neighbours[pid] = {.pid = pid, .bytes = bytes}).name, name);
+    SetText((neighbours[{PidNamespace(), pid}] = {.pid = pid, .bytes = bytes}).name, name);
   }
   return neighbours;
 }
@@ -54,7 +55,7 @@ void AddState(const ProcessState& state, const std::string& uuid, Neighbours& ne
           return site.device == static_cast<int>(device) && site.idle_contexts != 0 &&
                  site.live.bytes != 0;
         });
-    Neighbour& neighbour = neighbours[state.pid];
+    Neighbour& neighbour = neighbours[{state.pid_namespace, state.pid}];
     neighbour = {static_cast<std::int32_t>(state.pid), has_idle_context && now.Reserved() == 0,
                  now.Committed()};
     const std::size_t folder_end = state.command.rfind('/', state.command.find(' '));
@@ -69,7 +70,9 @@ Neighbourhood FindNeighbours(Shim& shim, const Event& event) {
   const Region& region = shim.ledger().region();
   const std::string uuid(TextOf(region, region.devices[event.device].uuid));
   const bool only_group = event.gauge.by_group != 0;
-  Neighbours neighbours = only_group ? Neighbours{} : FromNvml(uuid);
+  Neighbours neighbours =
+      only_group ? Neighbours{}
+                 : FromNvml(uuid, shim.ledger().account(event.device).committed() != 0);
   for (const std::string& path : FilesIn(shim.settings().state_dir, kStateExtension)) {
     const std::optional<ProcessState> state =
         path != shim.state_file().path() ? ReadIfAlive(path) : std::nullopt;
@@ -79,7 +82,7 @@ Neighbourhood FindNeighbours(Shim& shim, const Event& event) {
 
   Neighbourhood all;
   std::vector<Neighbour> listed;
-  for (const auto& [pid, neighbour] : neighbours) {
+  for (const auto& [process, neighbour] : neighbours) {
     listed.push_back(neighbour);
     all.bytes += neighbour.bytes;
     ++all.count;

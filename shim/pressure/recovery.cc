@@ -10,7 +10,7 @@ constexpr std::uint64_t kLongestRetry = 2'000'000'000;
 
 }  // namespace
 
-void Recovery::Failed(const Event& event, bool will_retry, std::uint64_t now) {
+void Recovery::Failed(const Event& event, Kind kind, bool will_retry, std::uint64_t now) {
   // Only the attempts at one request are recovered from together.
   if (!waiting_ || now >= retry_until_ || event.requested > requested_) count_ = 0;
   std::shift_right(failures_.begin(), failures_.end(), 1);
@@ -19,14 +19,12 @@ void Recovery::Failed(const Event& event, bool will_retry, std::uint64_t now) {
   requested_ = event.requested;
   retry_until_ = now + kLongestRetry;
   will_retry_ = will_retry;
+  pinned_ = IsPinned(kind);
   waiting_ = true;
 }
 
 void Recovery::Allocated(Kind kind, int device, Bytes size, EventLog& events) {
-  const bool same_memory =
-      IsPinned(kind)
-          ? failures_[0].cause == Cause::kPinnedHost || failures_[0].cause == Cause::kInjected
-          : failures_[0].cause != Cause::kPinnedHost && device == failures_[0].device;
+  const bool same_memory = IsPinned(kind) == pinned_ && (pinned_ || device == failures_[0].device);
   if (!same_memory || size < (will_retry_ ? requested_ / 2 : requested_)) return;
   for (std::size_t i = 0; i < count_; ++i) events.MarkRecovered(failures_[i]);
   waiting_ = false;

@@ -16,7 +16,7 @@ class Recovery {
   }
 
   // `will_retry`: the caller is known to, perhaps for less.
-  void Failed(const Event& event, bool will_retry, std::uint64_t now);
+  void Failed(const Event& event, Kind kind, bool will_retry, std::uint64_t now);
   bool IsWaiting() const { return waiting_; }
   void Allocated(Kind kind, int device, Bytes size, EventLog& events);
 
@@ -26,6 +26,7 @@ class Recovery {
   Bytes requested_ = 0;
   std::uint64_t retry_until_ = 0;
   bool will_retry_ = false;
+  bool pinned_ = false;
   bool waiting_ = false;
 };
 

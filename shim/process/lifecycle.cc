@@ -17,6 +17,7 @@
 #include "shim/process/quiet_io.h"
 #include "shim/process/report_paths.h"
 #include "shim/process/reports.h"
+#include "shim/system/monitor.h"
 
 namespace cumemshim {
 namespace {
@@ -58,6 +59,7 @@ bool CudaStartedUnseen() {
 
 int ReportAtExit() {
   if (Shim* const shim = Shim::Tracking()) {
+    StopMonitor();
     const int status =
         Publish(MakeReport(shim, shim->settings().fail_on, /*at_exit=*/true), shim->settings());
     shim->state_file().Remove();

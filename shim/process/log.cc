@@ -70,4 +70,9 @@ void WriteToStderr(std::string_view text) {
   if (IsSafeToWrite()) WriteAll(STDERR_FILENO, text);
 }
 
+void SyncStderr() {
+  const QuietIo quiet;
+  if (IsSafeToWrite()) fdatasync(STDERR_FILENO);
+}
+
 }  // namespace cumemshim

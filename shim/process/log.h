@@ -18,5 +18,7 @@ void Log(LogLevel level, const Lines& lines);
 void LogText(LogLevel level, std::string_view text);
 // Whatever the level. A closed or broken stderr does no harm.
 void WriteToStderr(std::string_view text);
+// Gets what was written to the disk, if stderr is a file.
+void SyncStderr();
 
 }  // namespace cumemshim

@@ -7,17 +7,28 @@
 #include <cstdlib>
 #include <vector>
 
+#include <array>
 #include "reporter/report_file.h"
 
 namespace cumemshim {
 
-Bytes OwnMemory(const Region& region) {
-  const Bytes heap = HeapInUse();
+Bytes NotResident(const void* begin, Bytes size) {
   const auto page = static_cast<Bytes>(sysconf(_SC_PAGESIZE));
-  std::vector<unsigned char> pages(RoundUp(sizeof(region), page) / page);
-  mincore(const_cast<Region*>(&region), sizeof(region), pages.data());
-  return heap + page * std::count_if(pages.begin(), pages.end(),
-                                     [](int state) { return (state & 1) != 0; });
+  const auto start = reinterpret_cast<std::uintptr_t>(begin);
+  std::array<unsigned char, 4096> pages{};
+  Bytes absent = 0;
+  for (Bytes at = start / page * page, end = SaturatingAdd(start, size); at < end;
+       at += pages.size() * page) {
+    const Bytes count = std::min<Bytes>(pages.size(), RoundUp(end - at, page) / page);
+    if (mincore(reinterpret_cast<void*>(at), count * page, pages.data()) != 0) return 0;
+    absent += page * std::count_if(pages.begin(), pages.begin() + count,
+                                   [](int state) { return (state & 1) == 0; });
+  }
+  return absent;
+}
+
+Bytes OwnMemory(const Region& region) {
+  return HeapInUse() + SaturatingSub(sizeof(region), NotResident(&region, sizeof(region)));
 }
 
 Bytes ProcessResident() {

@@ -1,4 +1,4 @@
-// What the shim itself costs in RAM.
+// What the shim itself, and its host, have in RAM.
 #pragma once
 
 #include "pool/region/region.h"
@@ -11,5 +11,8 @@ Bytes HeapInUse();
 Bytes OwnMemory(const Region& region);
 // The resident set of the whole process.
 Bytes ProcessResident();
+
+// The bytes of the pages in a range of this process's addresses that are not in RAM.
+Bytes NotResident(const void* begin, Bytes size);
 
 }  // namespace cumemshim

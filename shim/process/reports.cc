@@ -32,6 +32,10 @@ std::vector<std::string> BlindSpots(Shim* shim, const Report& report) {
                     Count(report.audit->missed, "allocation") + " that the ledger missed");
   }
   if (!shim->group_problem().empty()) spots.push_back(shim->group_problem());
+  if (shim->ledger().ram()->HasFloor() &&
+      shim->ledger().ram()->Read().limiter != Limiter::kSystemRam) {
+    spots.emplace_back("available RAM could not be read, so CUMEMSHIM_MIN_AVAILABLE did nothing");
+  }
   if (HadInternalFailure()) spots.emplace_back("after an internal failure, some calls were missed");
   return spots;
 }

@@ -12,11 +12,13 @@
 #include "pool/region/fixed_text.h"
 #include "reporter/state/life_lock.h"
 #include "reporter/state/state_folder.h"
+#include "shim/driver/nvml.h"
 #include "shim/process/guard.h"
 #include "shim/process/lifecycle.h"
 #include "shim/process/log.h"
 #include "shim/process/report_paths.h"
 #include "shim/process/reports.h"
+#include "shim/system/monitor.h"
 
 namespace cumemshim {
 namespace {
@@ -115,6 +117,7 @@ void Shim::ReadSettings() {
       parsed.warnings.push_back(absl::StrCat("the report ", path, " cannot be written: ", problem));
     }
   }
+  if (std::string& root = parsed.settings.system_root; !root.empty()) root = AbsolutePath(root);
   std::string& state_dir = parsed.settings.state_dir;
   state_dir = state_dir.empty() ? DefaultStateFolder() : AbsolutePath(state_dir);
   if (!parsed.warnings.empty()) Log(LogLevel::kWarn, parsed.warnings);
@@ -135,16 +138,14 @@ void Shim::AttachDevices() {
   if (gpus.empty()) return;
   CheckBudgetsApply(settings_, gpus);
   OpenFiles();
-  if (settings_.host_budget) {
-    const Bytes ram = static_cast<Bytes>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-    // A size to warn at is meant for the GPUs.
-    const Limit warn = settings_.warn.bytes == kUnlimited ? settings_.warn : Settings{}.warn;
-    ledger().SetHostBudget({settings_.host_budget->Of(ram), warn, group_.Share("host")});
-  }
+  const bool integrated = std::any_of(
+      gpus.begin(), gpus.end(), [](const GpuDescription& gpu) { return gpu.info.integrated; });
+  WatchHost(integrated);
   for (GpuDescription& gpu : gpus) AddDevice(std::move(gpu));
   tracking = this;
   lock.unlock();
   AnnounceToRun(settings_, state_file_.path());
+  if (integrated || settings_.min_available) StartMonitor(*this);
   if (settings_.cupti) audit_.Start();
 }
 
@@ -174,15 +175,42 @@ void Shim::OpenFiles() {
   }
 }
 
+void Shim::WatchHost(bool integrated) {
+  system_files_ = std::make_unique<SystemFiles>(settings_.system_root);
+  const RamReading reading = system_files_->Read();
+  const Bytes ram = reading.total != kNotKnown
+                        ? reading.total
+                        : static_cast<Bytes>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  // A size to warn at is meant for the GPUs.
+  const Limit warn = settings_.warn.bytes == kUnlimited ? settings_.warn : Settings{}.warn;
+  if (settings_.host_budget)
+    ledger().SetHostBudget({settings_.host_budget->Of(ram), warn, group_.Share("host")});
+  ledger().WatchRam(*system_files_, settings_.min_available ? settings_.min_available->Of(ram) : 0,
+                    warn, integrated);
+  if (reading.available == kNotKnown && (integrated || settings_.min_available)) {
+    Log(LogLevel::kWarn,
+        {settings_.system_root + "/proc/meminfo is missing or incomplete: there is no warning "
+                                 "before RAM runs out, and no floor"});
+  }
+}
+
+void Shim::SyncEvidence() const {
+  SyncStderr();
+  state_file_.Sync();
+}
+
 void Shim::AddDevice(GpuDescription gpu) {
   const int device = ledger().device_count();
   gpu.info.budget = settings_.BudgetFor(device, gpu.info.uuid, gpu.info.total);
   const bool has_budget = gpu.info.budget != kUnlimited;
-  has_gpu_budget_ |= has_budget;
+
   pool_.AddDevice(gpu.info, settings_.warn, has_budget ? group_.Share(gpu.info.uuid) : nullptr);
+  may_refuse_ |= ledger().account(device).MayRefuse();
   context_costs_[device].Predict(gpu.kernel.resident_threads);
-  // An integrated GPU's memory does not come by the requests that we decode.
-  const bool exact = !gpu.info.integrated && kernel_.Attach(device, gpu.kernel);
+  // Which driver serves an integrated GPU shows when it gets a context. If none does, that shows
+  // too.
+  if (gpu.info.integrated) nvmap_.Attach({device, gpu.kernel});
+  const bool exact = kernel_.Attach({device, gpu.kernel}) || gpu.info.integrated;
   if (!exact) pool_.StopTrustingKernel(device);
   Log(LogLevel::kDebug,
       {absl::StrCat("GPU ", device, " is ", gpu.info.name, ", ", gpu.info.uuid,
@@ -190,11 +218,21 @@ void Shim::AddDevice(GpuDescription gpu) {
 }
 
 void Shim::UpdateCapacity(int device) {
-  if (driver_.CurrentDevice() != device) return;
+  // On an integrated GPU the driver's answer may count the file cache as taken.
+  if (ledger().account(device).ram() != nullptr || driver_.CurrentDevice() != device) return;
   if (const std::optional<Bytes> free = driver_.FreeMemory()) {
     ledger().account(device).SetFree(*free);
     capacity_expires_[device] = MonotonicNanoseconds() + kCapacityLife;
   }
+}
+
+void Shim::UpdateCapacityByNvml(int device) {
+  DeviceAccount& account = ledger().account(device);
+  Bytes used = 0;
+  for (const auto& [pid, bytes] :
+       NvmlProcesses(std::string(TextOf(region_, region_.devices[device].uuid))))
+    used += bytes;
+  if (used != 0) account.SetFree(SaturatingSub(account.total(), used));
 }
 
 bool Shim::CapacityIsStale(int device) const {

@@ -13,9 +13,11 @@
 #include "shim/driver/graph_reader.h"
 #include "shim/driver/queries.h"
 #include "shim/kernel/kernel_monitor.h"
+#include "shim/kernel/nvmap_monitor.h"
 #include "shim/stacks/stack_capture.h"
 #include "shim/state/group_file.h"
 #include "shim/state/state_file.h"
+#include "shim/system/system_files.h"
 
 namespace cumemshim {
 
@@ -46,8 +48,13 @@ class Shim {
   SiteId CaptureSite(const SiteKey& key) { return stacks_.Capture(key, settings_.stack_depth); }
   // Asks the driver what is free, if `device` is the current one.
   void UpdateCapacity(int device);
+  // For when it is not. Slow.
+  void UpdateCapacityByNvml(int device);
   bool CapacityIsStale(int device) const;
-  bool has_gpu_budget() const { return has_gpu_budget_; }
+  // Whether a budget or the floor can refuse memory on some GPU.
+  bool may_refuse() const { return may_refuse_; }
+  // Before something that the machine may not survive.
+  void SyncEvidence() const;
   // Counts an allocation call, and returns whether it is the one to refuse.
   bool InjectsFailure() {
     return settings_.fail_nth != 0 && ++allocation_calls_ == settings_.fail_nth;
@@ -57,7 +64,10 @@ class Shim {
 
   TrackingPool& pool() { return pool_; }
   Ledger& ledger() { return pool_.ledger(); }
+  MemoryBook& book() { return book_; }
   KernelMonitor& kernel() { return kernel_; }
+  NvmapMonitor& nvmap() { return nvmap_; }
+  const SystemFiles& system_files() const { return *system_files_; }
   const DriverQueries& driver() const { return driver_; }
   Contexts& contexts() { return contexts_; }
   Fallback& fallback() { return fallback_; }
@@ -69,6 +79,7 @@ class Shim {
  private:
   explicit Shim(Region& region);
   void OpenFiles();
+  void WatchHost(bool integrated);
   void AddDevice(GpuDescription gpu);
 
   std::mutex start_mutex_;
@@ -77,7 +88,8 @@ class Shim {
   DriverQueries driver_;
   GraphReader graph_reader_;
   CuptiAudit audit_;
-  bool has_gpu_budget_ = false;
+  bool may_refuse_ = false;
+  std::unique_ptr<SystemFiles> system_files_;
   std::atomic<std::int64_t> allocation_calls_ = 0;
   std::array<std::atomic<std::uint64_t>, kMaxDevices> capacity_expires_{};
   std::array<ContextCosts, kMaxDevices> context_costs_;
@@ -86,7 +98,9 @@ class Shim {
   GroupFile group_;
   std::string group_problem_;
   TrackingPool pool_;
-  KernelMonitor kernel_{pool_.ledger()};
+  MemoryBook book_{pool_.ledger()};
+  KernelMonitor kernel_{book_};
+  NvmapMonitor nvmap_{book_};
   StackCapture stacks_{pool_.ledger().sites()};
   Contexts contexts_{pool_};
   Fallback fallback_{pool_.ledger(), driver_};

@@ -11,6 +11,7 @@
 #include "reporter/state/life_lock.h"
 #include "reporter/state/state_folder.h"
 #include "shim/process/fork_gate.h"
+#include "shim/process/log.h"
 #include "shim/process/quiet_io.h"
 #include "shim/state/held_lock.h"
 #include "shim/state/old_files.h"
@@ -67,6 +68,8 @@ int GroupFile::TryToJoin() {
 void GroupFile::Occupy(std::size_t slot) {
   own_slot_ = slot;
   for (Entry& entry : table_->slots[slot].entries) entry.resource = entry.bytes = 0;
+  table_->slots[slot].pid = getpid();
+  table_->slots[slot].pid_namespace = PidNamespace();
   ++table_->slots[slot].generation;
   std::uint32_t used = table_->slots_used;
   while (used <= slot && !table_->slots_used.compare_exchange_weak(used, slot + 1)) {
@@ -100,11 +103,20 @@ void GroupFile::ForgetDead() {
   const NoCancellation no_cancellation;
   const Descriptor file = OpenOwnFile(path_, O_RDONLY);
   struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0 || status.st_ino != inode_) return;
+  const bool has_locks = file && fstat(file.get(), &status) == 0 && status.st_ino == inode_;
+  if (!has_locks && (file || errno == ENOENT) && !was_deleted_.exchange(true)) {
+    Log(LogLevel::kWarn, {"the group's file " + path_ +
+                          " was deleted: processes that start now have a budget of their own"});
+  }
   for (std::size_t slot = 0; slot < SlotsUsed(); ++slot) {
     // Read first: a slot that is free afterwards has lost this owner, whoever takes it next.
-    const std::uint64_t generation = table_->slots[slot].generation;
-    if (IsOtherMember(slot) && !IsLocked(file, static_cast<off_t>(slot))) dead_[slot] = generation;
+    const Slot& member = table_->slots[slot];
+    const std::uint64_t generation = member.generation;
+    if (!IsOtherMember(slot)) continue;
+    // The pid will do when the file has gone, or this process has no descriptor to spare.
+    if (has_locks ? !IsLocked(file, static_cast<off_t>(slot))
+                  : IsGone(member.pid, member.pid_namespace))
+      dead_[slot] = generation;
   }
 }
 

@@ -27,6 +27,8 @@ class GroupFile {
   };
   struct Slot {
     std::atomic<std::uint64_t> generation;  // Rises with each new owner.
+    std::atomic<std::int64_t> pid;
+    std::atomic<std::uint64_t> pid_namespace;
     std::array<Entry, kMaxDevices + 1> entries;
   };
   struct Table {
@@ -58,6 +60,7 @@ class GroupFile {
   std::uint64_t inode_ = 0;
   Table* table_ = nullptr;
   std::size_t own_slot_ = 0;
+  std::atomic<bool> was_deleted_ = false;
   std::deque<Resource> resources_;
   // For each slot, the latest generation that is known to have died.
   std::array<std::atomic<std::uint64_t>, kMostMembers> dead_{};

@@ -16,8 +16,7 @@
 namespace cumemshim {
 namespace {
 
-// A multiple of every page size.
-constexpr std::size_t kPiece = 64 * kKiB;
+constexpr std::size_t kPiece = kLargestPage;
 // A container's shared memory is small, and the program's need of it comes first.
 constexpr Bytes kLeastLeftFree = 8 * kMiB;
 
@@ -118,6 +117,15 @@ int StateFile::MovePieces(std::size_t begin, std::size_t end) {
     moved_[offset / kPiece] = true;
   }
   return 0;
+}
+
+void StateFile::Sync() const {
+  if (path_.empty()) return;
+  const QuietIo quiet;
+  msync(&region_, sizeof(Region), MS_SYNC);
+  const Descriptor folder(
+      open(path_.substr(0, path_.rfind('/') + 1).c_str(), O_RDONLY | O_CLOEXEC));
+  if (folder) fsync(folder.get());
 }
 
 void StateFile::Remove() const {

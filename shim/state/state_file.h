@@ -18,6 +18,8 @@ class StateFile final : public Backing {
   std::string Open(const std::string& folder);
   void Cover(const void* begin, std::size_t size) override;
   void Remove() const;
+  // Gets it to the disk, if it is on one, so that it outlasts a reboot.
+  void Sync() const;
   // Empty if there is no file.
   const std::string& path() const { return path_; }
 

@@ -49,6 +49,14 @@ TEST(Group, KnowsAGpuByItsUuid) {
   EXPECT_EQ(run.Fact("elsewhere"), 1520 * kMiB);
 }
 
+TEST(Group, ADeadMemberIsNoticedWithNoDescriptorToSpare) {
+  SIMULATED_ONLY();
+  Environment settings = InGroup("2GiB");
+  settings.erase("SIMGPU_SHARED");
+  EXPECT_EQ(RunScenario("OutliveAMemberWithNoDescriptorToSpare", settings).Fact("taken"),
+            1520 * kMiB);
+}
+
 TEST(Group, SharesTheHostBudget) {
   Environment settings = InGroup("");
   settings["CUMEMSHIM_HOST_BUDGET"] = "64MiB";

@@ -14,6 +14,20 @@ namespace fs = std::filesystem;
 
 constexpr unsigned kSecondsBeforeHung = 300;
 bool on_gpu = false;
+// For a cross build: its folder, and the page size to give it.
+std::string emulated_root;
+std::string emulated_page;
+
+// The emulator is a program of this machine, and must not be given the preloads itself.
+void Emulate(Arguments& arguments, Environment& environment) {
+  if (emulated_root.empty() || !arguments[0].starts_with(emulated_root)) return;
+  Arguments emulator = {"qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-p", emulated_page};
+  for (const char* name : {"LD_PRELOAD", "LD_LIBRARY_PATH"}) {
+    emulator.insert(emulator.end(), {"-E", name + ("=" + environment[name])});
+    environment.erase(name);
+  }
+  arguments.insert(arguments.begin(), emulator.begin(), emulator.end());
+}
 
 const fs::path& Scratch() {
   static const fs::path scratch = [] {
@@ -55,6 +69,7 @@ void ExpectAddsUp(const Json& moment) {
 bool OnGpu() { return on_gpu; }
 
 std::string Root() {
+  if (!emulated_root.empty()) return emulated_root;
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path().parent_path();
 }
 std::string Program(const std::string& name) { return Root() + "/tests/bin/" + name; }
@@ -74,12 +89,13 @@ std::string ReadText(const fs::path& path) {
   return text.str();
 }
 
-Outcome RunPlain(const Arguments& arguments, Environment environment) {
+Outcome RunPlain(Arguments arguments, Environment environment) {
   if (!OnGpu()) {
     environment.try_emplace("LD_LIBRARY_PATH", Root() + "/tests/sim");
     environment["LD_PRELOAD"] += ":" + Root() + "/tests/sim/libsimkernel.so";
   }
   environment.try_emplace("CUMEMSHIM_STATE_DIR", "state");
+  Emulate(arguments, environment);
   const fs::path folder = NewFolder();
   const pid_t child = fork();
   if (child == 0) Exec(arguments, environment, folder);
@@ -118,6 +134,16 @@ Json StateOf(const Outcome& run) {
   const Outcome printed = RunPlain({Command(), "report", "--format", "json", run.folder / "state"});
   if (printed.status != 0) throw std::runtime_error(printed.err + run.err);
   return Json::parse(printed.out);
+}
+
+Environment OnBoard(const std::string& board, Environment settings) {
+  const std::string root = NewFolder();
+  settings.insert({{"SIMGPU_BOARD", board},
+                   {"SIMGPU_MIB", "7620"},
+                   {"SIMGPU_ROOT", root},
+                   {"CUMEMSHIM_SYSTEM_ROOT", root},
+                   {"TORCH_FOLDER", Program("")}});
+  return settings;
 }
 
 Environment Budget(const std::string& size) { return {{"CUMEMSHIM_BUDGET", size}}; }
@@ -190,6 +216,10 @@ Json WithField(const Json& list, const std::string& field, const Json& value) {
 int main(int argc, char** argv) {
   testing::InitGoogleMock(&argc, argv);
   e2e::on_gpu = argc > 1 && std::string(argv[1]) == "--gpu";
+  if (argc > 3 && std::string(argv[1]) == "--emulate") {
+    e2e::emulated_root = argv[2];
+    e2e::emulated_page = argv[3];
+  }
   const int status = RUN_ALL_TESTS();
   std::filesystem::remove_all(e2e::Scratch());
   return status;

@@ -56,7 +56,7 @@ struct Outcome {
 };
 
 // Without the shim. LD_PRELOAD in `environment` goes in front of the simulated kernel.
-Outcome RunPlain(const Arguments& arguments, Environment environment = {});
+Outcome RunPlain(Arguments arguments, Environment environment = {});
 // With the shim, writing exit.json unless `environment` says otherwise.
 Outcome RunShimmed(const Arguments& arguments, Environment environment = {});
 Outcome RunScenario(const std::string& name, const Environment& environment = {});
@@ -67,6 +67,8 @@ Outcome RunWatched(Arguments arguments, Environment environment);
 // `cumemshim report --format json` on the one state file that a run left.
 Json StateOf(const Outcome& run);
 Environment Budget(const std::string& size);
+// A simulated board with files of its own, and any other settings.
+Environment OnBoard(const std::string& board, Environment settings = {});
 
 int CountOf(const std::string& text, const std::string& part);
 std::uint64_t Number(const Json& value);

@@ -60,6 +60,27 @@ TEST(Oom, IsExplainedBeforeTheProgramAborts) {
   EXPECT_EQ(RunScenario("FailAndAbort", Budget(advice)).status, 0);
 }
 
+TEST(Oom, EarlierFailuresSilenceNeitherTheWarningNorTheLastOne) {
+  const Outcome run = RunScenario("SearchThenGrowThenDie", Budget("2GiB"));
+  EXPECT_THAT(run.err, HasSubstr("10.0 MiB more would take committed memory"));
+  EXPECT_THAT(run.err, HasSubstr("11.0 MiB refused"));
+  EXPECT_THAT(RunScenario("RecoverOnceThenDie", Budget("2GiB")).err, HasSubstr("1001 MiB refused"));
+}
+
+TEST(Oom, AdvisesNoBudgetThatTheGpuCannotMeet) {
+  EXPECT_THAT(RunScenario("ImpossibleRequest", Budget("2GiB")).err,
+              Not(HasSubstr("would have fitted")));
+}
+
+TEST(Oom, OfTheFirstContextBlamesWhoeverFillsTheGpu) {
+  SIMULATED_ONLY();
+  const Outcome run = RunScenario("Clean", {{"SIMGPU_MIB", "2048"}, {"SIMGPU_OTHERS_MIB", "1900"}});
+  EXPECT_THAT(run.err,
+              ContainsRegex(
+                  "for a context did not fit[^\n]* that other processes leave: [0-9]+ MiB short"));
+  EXPECT_THAT(run.err, HasSubstr("1.86 GiB in pid 1"));
+}
+
 TEST(Oom, InALaunchNamesLocalMemory) {
   const Outcome run = RunScenario("ImpossibleStack", Budget("4GiB"));
   ASSERT_EQ(run.status, 0) << run.err;

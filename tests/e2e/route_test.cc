@@ -42,6 +42,7 @@ INSTANTIATE_TEST_SUITE_P(
     Budget, Route,
     testing::Values(Expected{"plain"}, Expected{"odd"}, Expected{"async"}, Expected{"pool"},
                     Expected{"virtual"}, Expected{"array"}, Expected{"graph", "graph"},
+                    Expected{"graph_tiny", "graph"}, Expected{"graph_odd", "graph", 320 * kMiB},
                     Expected{"graph_scratch", "graph"}, Expected{"graph_upload", "graph"},
                     Expected{"graph_instantiate", "graph"}, Expected{"graph_streams", "graph"},
                     Expected{"local_memory", "local_memory"},

@@ -2,14 +2,14 @@
 #include <cuda.h>
 
 #include <map>
-#include <vector>
 
+#include <utility>
 #include "tests/programs/c10.h"
 
 namespace {
 
 std::map<CUdeviceptr, std::size_t> live;
-std::vector<CUdeviceptr> cached;
+std::multimap<std::size_t, CUdeviceptr> cached;
 
 void Notify() {
   std::size_t allocated = 0;
@@ -21,8 +21,10 @@ void Notify() {
 
 extern "C" __attribute__((visibility("default"))) CUdeviceptr TorchAllocate(std::size_t size) {
   CUdeviceptr block = 0;
-  if (cuMemAlloc(&block, size) != CUDA_SUCCESS) {
-    for (; !cached.empty(); cached.pop_back()) cuMemFree(cached.back());
+  if (const auto idle = cached.extract(size)) {
+    block = idle.mapped();
+  } else if (cuMemAlloc(&block, size) != CUDA_SUCCESS) {
+    for (const auto& entry : std::exchange(cached, {})) cuMemFree(entry.second);
     if (cuMemAlloc(&block, size) != CUDA_SUCCESS) return 0;
   }
   live[block] = size;
@@ -31,7 +33,6 @@ extern "C" __attribute__((visibility("default"))) CUdeviceptr TorchAllocate(std:
 }
 
 extern "C" __attribute__((visibility("default"))) void TorchFree(CUdeviceptr block) {
-  live.erase(block);
-  cached.push_back(block);
+  if (const auto freed = live.extract(block)) cached.emplace(freed.mapped(), block);
   Notify();
 }

@@ -4,6 +4,7 @@
 #include <random>
 #include <vector>
 
+#include <sys/resource.h>
 #include "tests/programs/scenario.h"
 #include "tests/programs/worker.h"
 
@@ -96,6 +97,22 @@ SCENARIO(ShareUnderOtherOrdinals) {
   Fact("first", first.Step());
   Fact("second", second.Step());
   Fact("elsewhere", elsewhere.Step());
+}
+
+SCENARIO(OutliveAMemberWithNoDescriptorToSpare) {
+  auto first = std::make_unique<Worker>(Greedy);
+  const Worker second([](int step) {
+    const rlimit few{64, 64};
+    if (step == 1) setrlimit(RLIMIT_NOFILE, &few);
+    while (step == 1 && dup(STDERR_FILENO) >= 0) {
+    }
+    return Greedy(step);
+  });
+  first->Step();
+  second.Step();
+  first->Step();
+  first.reset();
+  Fact("taken", second.Step());
 }
 
 SCENARIO(ShareHostBudget) {

@@ -5,6 +5,7 @@
 
 #include "tests/programs/kernels.h"
 #include "tests/programs/scenario.h"
+#include "tests/programs/torch.h"
 
 namespace {
 
@@ -31,17 +32,6 @@ std::size_t Free() {
   CHECK(cuMemGetInfo(&free, &total));
   return free;
 }
-
-// The stand-in for PyTorch's allocator, loaded as Python would load it.
-struct Torch {
-  std::string folder = std::getenv("TORCH_FOLDER");
-  void* base = dlopen((folder + "libc10.so").c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* library = dlopen((folder + "libc10_cuda.so").c_str(), RTLD_NOW | RTLD_LOCAL);
-  CUdeviceptr (*allocate)(std::size_t) =
-      reinterpret_cast<decltype(allocate)>(dlsym(library, "TorchAllocate"));
-  void (*free)(CUdeviceptr) = reinterpret_cast<decltype(free)>(dlsym(library, "TorchFree"));
-  int (*notices)() = reinterpret_cast<decltype(notices)>(dlsym(library, "TorchNotices"));
-};
 
 }  // namespace
 
@@ -166,6 +156,26 @@ SCENARIO(FailAndAbort) {
   Fact("nvml", harness::NvmlUsed(0));
   std::fflush(stdout);
   if (cuMemAlloc(&block, 700 * kMiB) != CUDA_SUCCESS) std::abort();
+}
+
+SCENARIO(SearchThenGrowThenDie) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  for (std::size_t size = 8 * kGiB; cuMemAlloc(&block, size) != CUDA_SUCCESS;) size -= kGiB;
+  while (cuMemAlloc(&block, 10 * kMiB) == CUDA_SUCCESS) {
+  }
+  CHECK_FAILS(cuMemAlloc(&block, 11 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
+  std::abort();
+}
+
+SCENARIO(RecoverOnceThenDie) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  for (const std::size_t mebibytes : {1000, 1000, 1000, 1001}) {
+    if (cuMemAlloc(&block, mebibytes * kMiB) == CUDA_SUCCESS) continue;
+    if (mebibytes == 1001) std::abort();
+    CHECK(cuMemFree(block));
+  }
 }
 
 SCENARIO(ImpossibleStack) {

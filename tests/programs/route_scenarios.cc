@@ -68,15 +68,20 @@ CUgraph Scratch(std::size_t size, CUstream stream) {
   });
 }
 
-CUresult LaunchAllocatingGraph(Undo& undo) {
-  static CUstream stream = NewStream();
-  CUdeviceptr block = 0;
-  CUgraphExec executable =
-      Instantiate(Capture(stream, [&] { CHECK(cuMemAllocAsync(&block, 2 * kStep, stream)); }));
-  const CUresult result = cuGraphLaunch(executable, stream);
-  CHECK(cuStreamSynchronize(stream));
-  CHECK(cuGraphExecDestroy(executable));
-  return IfMade(result, undo, [=] { return cuMemFree(block); });
+Route AllocatingGraphs(const std::vector<std::size_t>& sizes) {
+  return [=](Undo& undo) {
+    static CUstream stream = NewStream();
+    std::vector<CUdeviceptr> blocks;
+    CUgraphExec executable = Instantiate(Capture(stream, [&] {
+      for (const std::size_t size : sizes)
+        CHECK(cuMemAllocAsync(&blocks.emplace_back(), size, stream));
+    }));
+    const CUresult result = cuGraphLaunch(executable, stream);
+    CHECK(cuStreamSynchronize(stream));
+    CHECK(cuGraphExecDestroy(executable));
+    for (const CUdeviceptr block : blocks) IfMade(result, undo, [=] { return cuMemFree(block); });
+    return result;
+  };
 }
 
 // Each graph is larger than the last, and takes over its memory.
@@ -130,7 +135,9 @@ Route RouteNamed(const std::string& name) {
        })},
       {"virtual", MapAndRelease},
       {"array", MakeArray},
-      {"graph", LaunchAllocatingGraph},
+      {"graph", AllocatingGraphs({2 * kStep})},
+      {"graph_tiny", AllocatingGraphs({kMiB})},
+      {"graph_odd", AllocatingGraphs({100 * kMiB, 33 * kMiB, 70 * kMiB})},
       {"graph_scratch", GrowingGraphs([](CUgraph graph, CUstream stream) {
          return cuGraphLaunch(Instantiate(graph), stream);
        })},
@@ -151,6 +158,10 @@ Route RouteNamed(const std::string& name) {
        })},
       {"heap", [](Undo& /*undo*/) {
          CHECK(cuCtxSetLimit(CU_LIMIT_MALLOC_HEAP_SIZE, 3 * kGiB));
+         CUcontext other = nullptr;
+         CHECK(cuCtxCreate_v2(&other, 0, 0));
+         CHECK(cuCtxSetLimit(CU_LIMIT_MALLOC_HEAP_SIZE, 16 * kMiB));
+         CHECK(cuCtxDestroy(other));
          return Launch(LoadUseHeap(), 16);
        }}};
   return routes.at(name);

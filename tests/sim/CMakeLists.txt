@@ -1,6 +1,6 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/sim")
 
-add_library(simkernel SHARED card.cc kernel.cc)
+add_library(simkernel SHARED board.cc card.cc kernel.cc nvmap.cc)
 
 add_library(sim_nvml SHARED nvml.cc)
 target_link_libraries(sim_nvml PRIVATE simkernel)

@@ -16,7 +16,8 @@ U64 Carve(CUcontext context, U64 size, std::shared_ptr<Slab>& slab) {
     slab = context->slabs[i].lock();
     if (const U64 address = slab->extents.Take(size)) return address;
   }
-  MemoryPtr memory = AllocateVideo(context->gpu, std::max(size, kBlock));
+  MemoryPtr memory =
+      AllocateVideo(context->gpu, HasNvmap() ? RoundUp(size, kBlock) : std::max(size, kBlock));
   if (memory == nullptr) return 0;
   const U64 base = ReserveAddresses(size);
   slab = std::make_shared<Slab>(Slab{memory, {base, base + RoundUp(size, kBlock)}});
@@ -91,7 +92,10 @@ CUresult cuMemAllocPitch(CUdeviceptr* out, size_t* pitch, size_t width, size_t h
 
 CUresult cuMemAllocManaged(CUdeviceptr* out, size_t size, unsigned /*flags*/) {
   SIM_ENTER_CONTEXT();
-  driver.allocations[*out = sim::ReserveAddresses(size)] = {Family::kManaged, size, context};
+  const sim::MemoryPtr memory = sim::HasNvmap() ? sim::AllocateVideo(context->gpu, size) : nullptr;
+  if (sim::HasNvmap() && memory == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
+  driver.allocations[*out = sim::ReserveAddresses(size)] = {
+      .family = Family::kManaged, .size = size, .context = context, .memory = memory};
   return CUDA_SUCCESS;
 }
 
@@ -108,12 +112,13 @@ CUresult cuMemFree(CUdeviceptr address) {
 CUresult cuMemAllocHost(void** out, size_t size) {
   SIM_ENTER_CONTEXT();
   if (size >= sim::kAddressSpace) return CUDA_ERROR_OUT_OF_MEMORY;
+  const sim::U32 handle = driver.kernel.AllocateSystem(context->gpu, size);
+  if (handle == 0) return CUDA_ERROR_OUT_OF_MEMORY;
   const sim::U64 address = sim::ReserveAddresses(size);
-  driver.allocations[address] = {
-      .family = Family::kPinned,
-      .size = size,
-      .context = context,
-      .memory = std::make_shared<sim::Memory>(driver.kernel.AllocateSystem(context->gpu, size))};
+  driver.allocations[address] = {.family = Family::kPinned,
+                                 .size = size,
+                                 .context = context,
+                                 .memory = std::make_shared<sim::Memory>(handle)};
   *out = reinterpret_cast<void*>(address);
   return CUDA_SUCCESS;
 }

@@ -40,8 +40,8 @@ CUresult ResizeLocalMemory(CUcontext context, U64 stack_size) {
   constexpr U64 kOverhead = 576;
   context->local_memory.reset();
   context->local_memory =
-      AllocateVideo(context->gpu, (RoundUp(stack_size, 16) + kOverhead) * kMultiprocessors *
-                                      kThreadsPerMultiprocessor);
+      AllocateVideo(context->gpu, (RoundUp(stack_size, 16) + kOverhead) * Multiprocessors() *
+                                      ThreadsPerMultiprocessor());
   if (context->local_memory == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
   context->stack_size = stack_size;
   return CUDA_SUCCESS;

@@ -129,6 +129,11 @@ CUresult cuInit(unsigned /*flags*/) {
   return driver.started_in == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
 
+CUresult cuDriverGetVersion(int* version) {
+  *version = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetCount(int* count) {
   SIM_ENTER();
   *count = sim::GpuCount();
@@ -136,7 +141,7 @@ CUresult cuDeviceGetCount(int* count) {
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice /*gpu*/) {
-  std::snprintf(name, length, "Simulated GPU");
+  std::snprintf(name, length, "Simulated %s", sim::Board().empty() ? "GPU" : sim::Board().c_str());
   return CUDA_SUCCESS;
 }
 
@@ -152,9 +157,11 @@ CUresult cuDeviceTotalMem(size_t* total, CUdevice /*gpu*/) {
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice gpu) {
   std::map<CUdevice_attribute, int> values = {
-      {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, sim::PciBus(gpu)},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, sim::kMultiprocessors},
-      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, sim::kThreadsPerMultiprocessor}};
+      {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, sim::Board().empty() ? sim::PciBus(gpu) : 0},
+      {CU_DEVICE_ATTRIBUTE_INTEGRATED, !sim::Board().empty()},
+      {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, !sim::HasNvmap()},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, sim::Multiprocessors()},
+      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, sim::ThreadsPerMultiprocessor()}};
   *value = values[attribute];
   return CUDA_SUCCESS;
 }

@@ -26,8 +26,6 @@ namespace sim {
 
 inline constexpr U64 kBlock = 2 * kMiB;
 inline constexpr U64 kChunk = 32 * kMiB;
-inline constexpr int kMultiprocessors = 132;
-inline constexpr int kThreadsPerMultiprocessor = 2048;
 
 // A piece of kernel memory, given back when it is destroyed.
 class Memory {

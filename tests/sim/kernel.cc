@@ -11,6 +11,7 @@
 #include <map>
 #include <mutex>
 
+#include "tests/sim/board.h"
 #include "tests/sim/card.h"
 #include "tests/sim/machine.h"
 #include "tests/sim/rm_abi.h"
@@ -44,6 +45,10 @@ U32 AllocateVideoMemory(U32 parent, U32& handle, U64& size) {
     return kStatusNoMemory;
   size = RoundUp(size, 2 * kMiB);
   if (handle == 0) handle = kernel.next_handle++;
+  if (!Board().empty() && !TakePages(handle, size)) {
+    GiveMemory(instance, size);
+    return kStatusNoMemory;
+  }
   kernel.objects[handle] = {instance, size};
 
   return 0;
@@ -52,6 +57,7 @@ U32 AllocateVideoMemory(U32 parent, U32& handle, U64& size) {
 U32 FreeObject(U32 handle) {
   const auto object = TheKernel().objects.extract(handle);
   if (object.empty()) return kStatusBadObject;
+  GivePages(handle);
   GiveMemory(object.mapped().instance, object.mapped().size);
   return 0;
 }
@@ -60,7 +66,7 @@ template <typename Request>
 void Allocate(Request& request) {
   Kernel& kernel = TheKernel();
   request.status = 0;
-  if (request.object_class == kVideoMemoryClass) {
+  if (request.object_class == (Board().empty() ? kVideoMemoryClass : kSystemMemoryClass)) {
     request.status = AllocateVideoMemory(request.parent, request.handle,
                                          static_cast<MemoryParameters*>(request.parameters)->size);
   } else if (request.object_class == kClientClass) {
@@ -100,7 +106,16 @@ SIM_EXPORT int sim_request(unsigned long number, void* argument) {
     return sim_request(_IOC(_IOC_READ | _IOC_WRITE, 'F', inner.number, inner.size), inner.argument);
   }
   const std::lock_guard lock(TheKernel().mutex);
-  if (number == kIoctl<Alloc>) {
+  if (HasNvmap()) {
+    const int error = NvmapRequest(number, argument);
+    if (error != 0) errno = error;
+    return error != 0 ? -1 : 0;
+  }
+  if (number == kIoctl<AllocMemory>) {
+    auto& request = *static_cast<AllocMemory*>(argument);
+    U64 size = request.limit + 1;
+    request.status = AllocateVideoMemory(request.parent, request.handle, size);
+  } else if (number == kIoctl<Alloc>) {
     Allocate(*static_cast<Alloc*>(argument));
   } else if (number == kIoctl<ShortAlloc>) {
     Allocate(*static_cast<ShortAlloc*>(argument));
@@ -120,7 +135,8 @@ SIM_EXPORT int sim_request(unsigned long number, void* argument) {
 }
 
 SIM_EXPORT int sim_open_device() {
-  device_fd = memfd_create("nvidia-uvm", MFD_CLOEXEC);
+  StartBoard();
+  device_fd = memfd_create(HasNvmap() ? "nvmap" : "nvidia-uvm", MFD_CLOEXEC);
   // A started driver shows in /proc/self/maps by this name.
   if (mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, device_fd, 0) == MAP_FAILED) return -1;
   return device_fd;
@@ -137,7 +153,7 @@ int SimFstat(int fd, struct stat* status) {
   const int result = fstatat(fd, "", status, AT_EMPTY_PATH);
   if (result == 0 && fd == device_fd) {
     status->st_mode = S_IFCHR | 0666;
-    status->st_rdev = makedev(195, 255);
+    status->st_rdev = HasNvmap() ? makedev(10, 122) : makedev(195, 255);
   }
   return result;
 }

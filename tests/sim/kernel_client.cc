@@ -1,6 +1,8 @@
 #include "tests/sim/kernel_client.h"
 
+#include <unistd.h>
 #include <cstdio>
+#include "tests/sim/nvmap_abi.h"
 
 namespace sim {
 
@@ -19,6 +21,7 @@ void KernelClient::Send(Request& request) {
 void KernelClient::Open() {
   route_ = Option("SIMGPU_ROUTE", "alloc");
   fd_ = sim_open_device();
+  if (HasNvmap()) return;
   VersionCheck check{};
   Option("SIMGPU_VERSION", "580.95.05").copy(check.version.data(), check.version.size() - 1);
   if (check.version[0] != '\0') Send(check);
@@ -49,6 +52,7 @@ U32 KernelClient::AllocateObject(U32 parent, U32 object_class, void* parameters)
 }
 
 U32 KernelClient::AllocateVideo(int gpu, U64 size, U32 attribute) {
+  if (HasNvmap()) return AllocateInNvmap(size);
   if (route_ == "heap") {
     HeapControl request{.client = client_,
                         .parent = subdevices_[gpu],
@@ -59,16 +63,57 @@ U32 KernelClient::AllocateVideo(int gpu, U64 size, U32 attribute) {
     return request.status == 0 ? request.handle : 0;
   }
   MemoryParameters parameters{.attribute = attribute, .size = size};
-  return AllocateObject(devices_[gpu], kVideoMemoryClass, &parameters);
+  return AllocateObject(devices_[gpu], Board().empty() ? kVideoMemoryClass : kSystemMemoryClass,
+                        &parameters);
 }
 
 U32 KernelClient::AllocateSystem(int gpu, U64 size) {
+  if (HasNvmap()) return AllocateInNvmap(size);
+  if (!Board().empty()) {
+    AllocMemory request{.client = client_,
+                        .parent = devices_[gpu],
+                        .handle = next_handle_++,
+                        .object_class = kSystemMemoryClass,
+                        .limit = RoundUp(size, 2 * kMiB) - 1};
+    Send(request);
+    return request.status == 0 ? request.handle : 0;
+  }
   MemoryParameters parameters{.size = size};
   return AllocateObject(devices_[gpu], kSystemMemoryClass, &parameters);
 }
 
+// The buffer changes hands twice, so that the handle that is freed last is not the first.
+U32 KernelClient::AllocateInNvmap(U64 size) {
+  const auto send = [&](unsigned long number, auto argument) {
+    return route_ == "hidden" ? sim_request(number, reinterpret_cast<void*>(argument))
+                              : ioctl(fd_, number, argument);
+  };
+
+  const bool is_large = size > UINT32_MAX / 4;
+  nvmap::Create create{static_cast<U32>(size), static_cast<U32>(size >> 32)};
+  send(is_large ? nvmap::kCreate64 : nvmap::kCreate, &create);
+  const U32 first = is_large ? create.size_or_fd : create.handle;
+  nvmap::Alloc alloc{.handle = first, .heap_mask = 1U << 30};
+  if (send(route_ == "short" ? nvmap::kOldAlloc : nvmap::kAlloc, &alloc) != 0) {
+    send(nvmap::kFree, U64{first});
+    return 0;
+  }
+  nvmap::Create shared{.handle = first};
+  send(nvmap::kGetFd, &shared);
+  send(nvmap::kFromFd, &shared);
+  close(static_cast<int>(shared.size_or_fd));
+  nvmap::Duplicate duplicate{.handle = shared.handle};
+  send(nvmap::kDuplicate, &duplicate);
+  for (const U64 handle : {first, shared.handle}) send(nvmap::kFree, handle);
+  return duplicate.copy;
+}
+
 void KernelClient::FreeMemory(U32 handle) {
-  if (route_ == "heap") {
+  if (HasNvmap() && (route_ == "hidden" || route_ == "quiet_free")) {
+    sim_request(nvmap::kFree, reinterpret_cast<void*>(U64{handle}));
+  } else if (HasNvmap()) {
+    ioctl(fd_, nvmap::kFree, U64{handle});
+  } else if (route_ == "heap") {
     HeapControl request{.client = client_,
                         .function = HeapControl::kFree,
                         .handle = handle,

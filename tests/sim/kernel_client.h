@@ -23,6 +23,7 @@ class KernelClient {
   template <typename Request>
   void Send(Request& request);
   U32 AllocateObject(U32 parent, U32 object_class, void* parameters);
+  U32 AllocateInNvmap(U64 size);
 
   std::string route_;
   int fd_ = -1;

@@ -30,9 +30,16 @@ inline std::vector<int> VisibleGpus() {
   return gpus;
 }
 inline int GpuCount() { return static_cast<int>(VisibleGpus().size()); }
-inline std::uint64_t TotalMemory() { return std::stoull(Option("SIMGPU_MIB", "81920")) * kMiB; }
+// Empty for a discrete GPU; see board.h.
+inline std::string Board() { return Option("SIMGPU_BOARD", ""); }
+inline bool HasNvmap() { return Board().starts_with("orin"); }
+inline std::uint64_t TotalMemory() {
+  return std::stoull(Option("SIMGPU_MIB", HasNvmap() ? "7620" : "81920")) * kMiB;
+}
 // What other processes hold on each GPU.
 inline std::uint64_t OthersMemory() { return std::stoull(Option("SIMGPU_OTHERS_MIB", "0")) * kMiB; }
+inline int Multiprocessors() { return HasNvmap() ? 8 : 132; }
+inline int ThreadsPerMultiprocessor() { return HasNvmap() ? 1536 : 2048; }
 
 // A GPU's four names all differ, as they can on a real machine.
 inline std::uint32_t PciBus(int ordinal) { return 0x10 + 3 * VisibleGpus()[ordinal]; }
@@ -50,7 +57,7 @@ constexpr std::uint64_t RoundUp(std::uint64_t size, std::uint64_t step) {
 
 }  // namespace sim
 
-// Stands for opening /dev/nvidiactl.
+// Stands for opening /dev/nvidiactl, or /dev/nvmap.
 SIM_EXPORT int sim_open_device();
 // The same as ioctl, but out of any interposer's sight.
 SIM_EXPORT int sim_request(unsigned long number, void* argument);

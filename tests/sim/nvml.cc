@@ -15,7 +15,9 @@ struct ProcessInfo {
 
 }  // namespace
 
-SIM_EXPORT int nvmlInit_v2() { return sim::Option("SIMGPU_NVML", "on") == "on" ? 0 : 9; }
+SIM_EXPORT int nvmlInit_v2() {
+  return sim::Option("SIMGPU_NVML", "on") == "on" && !sim::HasNvmap() ? 0 : 9;
+}
 
 SIM_EXPORT int nvmlDeviceGetHandleByUUID(const char* uuid, std::intptr_t* device) {
   *device = std::stoi(std::string(uuid + 4, 2), nullptr, 16) - sim::kFirstUuidByte + 1;
@@ -24,7 +26,7 @@ SIM_EXPORT int nvmlDeviceGetHandleByUUID(const char* uuid, std::intptr_t* device
 
 SIM_EXPORT int nvmlDeviceGetHandleByIndex_v2(unsigned index, std::intptr_t* device) {
   *device = index + 1;
-  return 0;
+  return static_cast<int>(index) < sim::InstalledGpus() ? 0 : 2;
 }
 
 SIM_EXPORT int nvmlDeviceGetComputeRunningProcesses_v3(std::intptr_t device, unsigned* count,

@@ -45,6 +45,13 @@ struct ShortAlloc {
   U32 parameters_size, status;
 };
 
+struct AllocMemory {
+  static constexpr unsigned kNumber = 0x27;
+  U32 client, parent, handle, object_class, flags;
+  U64 address, limit;
+  U32 status, unused, fd;
+};
+
 struct Free {
   static constexpr unsigned kNumber = 0x29;
   U32 client, parent, handle, status;
@@ -102,6 +109,7 @@ static_assert(kIoctl<Alloc> == 0xc030462b && kIoctl<ShortAlloc> == 0xc020462b);
 static_assert(kIoctl<Free> == 0xc0104629 && kIoctl<HeapControl> == 0xc0b8464a);
 static_assert(kIoctl<Control> == 0xc020462a && kIoctl<CardInfo> == 0xc90046c8);
 static_assert(kIoctl<VersionCheck> == 0xc04846d2 && kIoctl<Transfer> == 0xc01046d3);
+static_assert(kIoctl<AllocMemory> == 0xc0384627);
 static_assert(sizeof(MemoryParameters) == 128);
 
 }  // namespace sim

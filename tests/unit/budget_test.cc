@@ -87,10 +87,10 @@ TEST(GraphRoom, PredictsTheGrowthThatAnH100Showed) {
   Bytes pool = 0;
   const auto growth = [&](std::uint64_t graph, std::uint64_t stream, Bytes footprint,
                           Bytes occupied = 0) {
-    const GraphRoom::Launch launch{graph, Handle{stream}, footprint * kMiB, pool, occupied * kMiB};
-    const Bytes predicted = room.Begin(launch);
-    room.End(launch, /*launched=*/true, pool += predicted);
-    return predicted / kMiB;
+    GraphRoom::Launch launch{graph, Handle{stream}, footprint * kMiB, pool, occupied * kMiB};
+    room.Begin(launch);
+    room.End(launch, /*launched=*/true, pool += launch.growth);
+    return launch.growth / kMiB;
   };
   EXPECT_EQ(growth(1, 1, 256), 256);
   EXPECT_EQ(growth(2, 1, 512), 256);

@@ -25,7 +25,7 @@ TEST(RmRequest, HeapControlIsVideoMemoryOnlyWhenEveryFieldSaysSo) {
   };
   EXPECT_EQ(type({}), Type::kNewVideoMemory);
   EXPECT_EQ(type({.flags = 0x80000}), Type::kOther);
-  EXPECT_EQ(type({.attribute = 1 << 25}), Type::kOther);
+  EXPECT_EQ(type({.attribute = 1 << 25}), Type::kNewSystemMemory);
   EXPECT_EQ(type({.second_attribute = 1 << 24}), Type::kOther);
 }
 

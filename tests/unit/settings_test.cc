@@ -75,7 +75,9 @@ TEST(Settings, EverySettingRefusesNonsense) {
   for (const SettingInfo& setting : AllSettings()) {
     const std::string name = std::string("CUMEMSHIM_") + setting.name;
     const std::string nonsense =
-        name.ends_with("_GROUP") || name.ends_with("_DIR") ? std::string(5000, 'x') : "non.sense";
+        name.ends_with("_GROUP") || name.ends_with("_DIR") || name.ends_with("_ROOT")
+            ? std::string(5000, 'x')
+            : "non.sense";
     EXPECT_THAT(ParseSettings({{name, nonsense}}).errors, ElementsAre(HasSubstr(name)));
     EXPECT_THAT(ParseSettings({{name, ""}}).errors, IsEmpty());
   }
@@ -92,7 +94,7 @@ TEST(Settings, WordsAreCaseBlind) {
 }
 
 TEST(Settings, AProtectionThatThisVersionLacksIsAnError) {
-  EXPECT_THAT(ParseSettings({{"CUMEMSHIM_MIN_AVAILABLE", "1G"}}).errors, testing::SizeIs(1));
+  EXPECT_THAT(ParseSettings({{"CUMEMSHIM_BASELINE", "old.json"}}).errors, testing::SizeIs(1));
   EXPECT_THAT(ParseSettings({{"CUMEMSHIM_failon", "leak"}}).warnings,
               ElementsAre(HasSubstr("nearest is CUMEMSHIM_FAIL_ON")));
 }

@@ -21,6 +21,7 @@ int RunCommand(const Variables& flags, std::vector<std::string> program);
 int ReportCommand(std::vector<std::string> paths, ReportFormat format);
 // Reads addresses from stdin and prints their source lines, for the library.
 int LinesCommand(const std::string& path);
+int DoctorCommand();
 
 // None if the file cannot be read.
 SourceLines LinesOf(const std::string& path, std::span<const std::uint64_t> addresses);

@@ -4,6 +4,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "tools/command/commands.h"
+#include "tools/command/doctor_probe.h"
 
 namespace cumemshim {
 namespace {
@@ -12,7 +13,8 @@ constexpr const char* kExamples = R"(Examples:
   cumemshim run -- ./app
   cumemshim run --budget 4GiB --fail-on leak --report report.json -- python train.py
   cumemshim report report.json
-  cumemshim report        # this user's running and killed processes)";
+  cumemshim report        # this user's running and killed processes
+  cumemshim doctor)";
 
 void AddSettingFlags(CLI::App& run, Variables& flags) {
   for (const SettingInfo& setting : AllSettings()) {
@@ -52,6 +54,14 @@ int Main(int argc, char** argv) {
                      "reports from CUMEMSHIM_REPORT, state files, or folders of state files "
                      "(default: the state folder)");
 
+  CLI::App* const doctor =
+      app.add_subcommand("doctor", "Check that the shim works on this machine's GPU");
+  std::string task;
+  std::string folder;
+  CLI::App* const probe = app.add_subcommand("probe")->group("");
+  probe->add_option("TASK", task)->required();
+  probe->add_option("FOLDER", folder)->required();
+
   std::string binary;
   CLI::App* const lines = app.add_subcommand("lines")->group("");
   lines->add_option("FILE", binary)->required();
@@ -68,6 +78,8 @@ int Main(int argc, char** argv) {
   if (report->parsed()) {
     return ReportCommand(files, format == "json" ? ReportFormat::kJson : ReportFormat::kText);
   }
+  if (doctor->parsed()) return DoctorCommand();
+  if (probe->parsed()) return ProbeCommand(task, folder);
   if (lines->parsed()) return LinesCommand(binary);
   if (!program.empty() || end - dashes < 2) {
     Say({"give the program after --, as in: cumemshim run -- ./app"});

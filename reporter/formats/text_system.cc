@@ -1,0 +1,85 @@
+// Where the RAM went, on a machine whose GPU memory comes out of it.
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
+
+namespace cumemshim {
+namespace {
+
+Bytes Mebibytes(Bytes bytes) { return SaturatingAdd(bytes, kMiB / 2) / kMiB; }
+
+std::vector<std::pair<const char*, Bytes>> Rows(const SystemReport& system) {
+  std::vector<std::pair<const char*, Bytes>> rows = {
+      {"this process's GPU memory", system.process_gpu}};
+  if (system.process_cpu) rows.emplace_back("its CPU memory", *system.process_cpu);
+  if (system.others)
+    rows.emplace_back(system.process_cpu ? "other processes and the kernel" : "all else in use",
+                      *system.others);
+  if (system.driver_pool.value_or(0) != 0) {
+    rows.emplace_back(system.driver_pool_estimated ? "the driver's page pool (estimate)"
+                                                   : "the driver's page pool",
+                      system.driver_pool.value_or(0));
+  }
+  if (system.cma_free != 0) rows.emplace_back("free CMA, which no GPU can use", system.cma_free);
+  if (system.machine_available) rows.emplace_back("available", *system.machine_available);
+  return rows;
+}
+
+Lines Notes(const SystemReport& system) {
+  Lines notes;
+  for (const std::string& gap : system.gaps) notes.push_back("not known: " + gap);
+  if (system.cgroup_limit) {
+    const std::string limit = "the container's limit of " + FormatBytes(*system.cgroup_limit);
+    if (system.gpu_in_cgroup == false)
+      notes.push_back(limit + " does not cover GPU memory here; CUMEMSHIM_BUDGET does");
+    if (system.available && system.available < system.machine_available) {
+      notes.push_back(limit + " leaves " + FormatBytes(*system.available));
+    }
+  }
+  if (system.zram != 0)
+    notes.push_back(FormatBytes(system.zram) +
+                    " of swap is zram, which lives in the same RAM and is no headroom");
+  if (system.total && system.other_drivers > *system.total / 8) {
+    notes.push_back(FormatBytes(system.other_drivers.value_or(0)) +
+                    " is held by drivers, for other processes or in a pool of freed pages; as "
+                    "root, echo 2 >/proc/sys/vm/drop_caches empties the pool");
+  }
+  return notes;
+}
+
+}  // namespace
+
+void AddRamSummary(const SystemReport& system, Lines& lines) {
+  std::vector<std::string> parts;
+  for (const auto& [label, bytes] : Rows(system))
+    parts.push_back(absl::StrCat(FormatBytes(bytes), " ", label));
+  if (system.total)
+    lines.push_back(absl::StrCat(kIndent, "RAM, ", FormatBytes(*system.total), ": ",
+                                 absl::StrJoin(parts, ", ")));
+  for (const std::string& note : Notes(system)) lines.push_back(kIndent + note);
+}
+
+void AddRamTable(const SystemReport& system, Lines& lines) {
+  for (const std::string& note : Notes(system)) lines.push_back("note  " + note);
+  if (!system.total) return;
+  lines.push_back(absl::StrFormat("%-38s %9d", "RAM, MiB", Mebibytes(*system.total)));
+  // Each row is the step between two rounded running totals, so that the printed figures add up.
+  Bytes sum = 0;
+  for (const auto& [label, bytes] : Rows(system)) {
+    const Bytes before = Mebibytes(sum);
+    sum = SaturatingAdd(sum, bytes);
+    lines.push_back(absl::StrFormat("  %-36s %9d", label, Mebibytes(sum) - before));
+  }
+  if (!system.machine_available) return;
+  if (system.file_cache)
+    absl::StrAppend(&lines.back(), "  ",
+                    Mebibytes(std::min(*system.file_cache, *system.machine_available)),
+                    " of it file cache");
+  if (system.lowest_available)
+    absl::StrAppend(&lines.back(), system.file_cache ? "; " : "  ", "lowest ",
+                    Mebibytes(*system.lowest_available));
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,95 @@
+#include "tools/command/doctor_probe.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+#include <fstream>
+#include <vector>
+#include "include/cumemshim.h"
+#include "tools/command/witness.h"
+
+namespace cumemshim {
+namespace {
+
+using Pointer = unsigned long long;
+// The driver's own errors for these.
+constexpr int kNoDriver = 34;
+constexpr int kNotSupported = 801;
+
+class Probe {
+ public:
+  explicit Probe(const std::string& folder) : folder_(folder), facts_(folder + "/facts") {}
+
+  bool Start() {
+    void* context = nullptr;
+    int version = 0;
+    if (driver_ != nullptr && Call("cuDriverGetVersion", &version) == 0)
+      Fact("cuda_version", version);
+    int error = driver_ != nullptr ? Call("cuInit", 0U) : kNoDriver;
+    if (error == 0) error = Call("cuDevicePrimaryCtxRetain", &context, 0);
+    if (error == 0) error = Call("cuCtxSetCurrent", context);
+    Fact("start_error", error);
+    return error == 0;
+  }
+
+  void Plant() {
+    Checkpoint("before");
+    Pointer device = 0;
+    Pointer other = 0;
+    void* pinned = nullptr;
+    Fact("device_error", Call("cuMemAlloc_v2", &device, Planted().at("device")));
+    Checkpoint("held");
+    Call("cuMemFree_v2", device);
+    Checkpoint("freed");
+
+    Call("cuMemAlloc_v2", &device, Planted().at("device"));
+    Fact("async_error", Call("cuMemAllocAsync", &other, Planted().at("async"), nullptr));
+    Fact("pinned_error", Call("cuMemAllocHost_v2", &pinned, Planted().at("pinned")));
+    Fact("managed_error", Call("cuMemAllocManaged", &other, Planted().at("managed"), 1U));
+    Checkpoint("planted");
+  }
+
+  void Fill() {
+    std::vector<Pointer> blocks;
+    Pointer block = 0;
+    int error = 0;
+    while (blocks.size() < kMostBudgetSteps &&
+           (error = Call("cuMemAlloc_v2", &block, kBudgetStep)) == 0)
+      blocks.push_back(block);
+    Fact("refusal", error);
+    Checkpoint("full");
+    for (const Pointer held : blocks) Call("cuMemFree_v2", held);
+    Fact("retry_error", Call("cuMemAlloc_v2", &block, kBudgetStep));
+  }
+
+ private:
+  template <typename... Arguments>
+  int Call(const char* name, Arguments... arguments) const {
+    const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(driver_, name));
+    return function != nullptr ? function(arguments...) : kNotSupported;
+  }
+
+  void Fact(const std::string& name, std::uint64_t value) {
+    facts_ << name << ' ' << value << '\n' << std::flush;
+  }
+
+  void Checkpoint(const std::string& name) {
+    for (const auto& [witness, bytes] : AskWitnesses()) Fact(name + "_" + witness, bytes);
+    cumemshim_write_report((folder_ + "/" + name + ".json").c_str());
+  }
+
+  const std::string folder_;
+  std::ofstream facts_;
+  void* const driver_ = dlopen("libcuda.so.1", RTLD_LAZY);
+};
+
+}  // namespace
+
+int ProbeCommand(const std::string& task, const std::string& folder) {
+  alarm(120);
+  Probe probe(folder);
+  if (!probe.Start()) return 1;
+  task == "ledger" ? probe.Plant() : probe.Fill();
+  return 0;
+}
+
+}  // namespace cumemshim
