@@ -1,5 +1,6 @@
 #include "pool/tracking_pool.h"
 
+#include <algorithm>
 #include "absl/cleanup/cleanup.h"
 #include "pool/fragmentation.h"
 #include "pool/survey.h"
@@ -17,7 +18,7 @@ TrackingPool::TrackingPool(Region& region, Clock clock) : ledger_(region, clock)
 void TrackingPool::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   const int device = ledger_.device_count();
   estimators_[device] = std::make_unique<Estimator>(ledger_, device);
-  commits_managed_[device] = info.commits_managed;
+
   ledger_.AddDevice(info, warn, peers);
 }
 
@@ -26,7 +27,8 @@ bool TrackingPool::IsEstimated(const Block& block) const {
 }
 
 bool TrackingPool::KernelJudges(const Block& block) const {
-  return ledger_.Counts(block) && (block.kind != Kind::kManaged || commits_managed_[block.device]);
+  return ledger_.Counts(block) &&
+         (block.kind != Kind::kManaged || ledger_.region().devices[block.device].commits_managed);
 }
 
 void TrackingPool::Allocate(Block block, Upstream& upstream) {
@@ -65,17 +67,27 @@ void TrackingPool::JudgeAndForward(const Block& block, Bytes growth, Upstream& u
 void TrackingPool::JudgeAndPin(const Block& block, RamAccount& ram, Upstream& upstream) {
   const Bytes growth = block.kind == Kind::kRegistered ? upstream.NotYetResident() : block.size;
   const Admission admission =
-      ram.Admit(growth, /*may_refuse=*/growth != 0, std::min(growth, kLargestHold));
+      ram.Admit(growth, /*may_refuse=*/growth != 0, std::min(growth, kLargestHold),
+                /*cpu_side=*/block.kind == Kind::kRegistered);
   const absl::Cleanup settle = [&] { ram.EndHold(admission.held); };
   upstream.Judged(block.device, growth, admission);
   if (!admission.refused) Forward(block, upstream);
 }
 
+RamAccount* TrackingPool::UnseenRam(const Block& block) const {
+  return IsEstimated(block) && KernelJudges(block) ? ledger_.account(block.device).ram() : nullptr;
+}
+
 std::optional<Allocation> TrackingPool::Ask(const Block& block, Upstream& upstream) {
-  if (block.kind != Kind::kPinned || ledger_.ram() == nullptr) return upstream.Allocate();
   std::optional<Allocation> made;
-  ledger_.ram()->Take(block.size, RamAccount::Route::kPinning,
-                      [&] { return (made = upstream.Allocate()).has_value(); });
+  const auto ask = [&] { return (made = upstream.Allocate()).has_value(); };
+  if (RamAccount* const ram = UnseenRam(block)) {
+    ram->Take(block.size, RamAccount::Route::kKernel, ask);
+  } else if (block.kind == Kind::kPinned && ledger_.ram() != nullptr) {
+    ledger_.ram()->Take(block.size, RamAccount::Route::kPinning, ask);
+  } else {
+    ask();
+  }
   return made;
 }
 
@@ -157,7 +169,9 @@ std::optional<Block> TrackingPool::Free(Address address, SiteId site,
     Unplace(address, *block);
     frees_.Add(address, {block->site, site});
   }
-  if (!upstream() && block) Insert(address, *block);
+  RamAccount* const ram = block ? UnseenRam(*block) : nullptr;
+  const bool freed = block && ram != nullptr ? ram->Give(block->size, upstream) : upstream();
+  if (!freed && block) Insert(address, *block);
   return block;
 }
 
@@ -188,17 +202,23 @@ void TrackingPool::ContextCreated(int device) {
   if (account.committed() == 0) StopTrustingKernel(device);
 }
 
-// How CUDA gives nvmap's memory back has not been confirmed on a board. A large block can outlive
-// its free, with small ones in its tail, but not the first and not several in a row.
-void TrackingPool::CheckRelease(const Block& block, Bytes released) {
+// How CUDA gives nvmap's memory back has not been confirmed on a board.
+void TrackingPool::CheckRelease(Address address, const Block& block, Bytes released) {
+  const DeviceAccount& account = ledger_.account(block.device);
   if (block.kind != Kind::kDevice || block.size < 4 * kDriverBlock ||
-      ledger_.account(block.device).stack() != DriverStack::kNvmap)
+      account.stack() != DriverStack::kNvmap || !account.TrustsKernel())
     return;
   if (released != 0) {
     patience_ = 4;
-  } else if (--patience_ <= 0) {
-    StopTrustingKernel(block.device, Distrust::kFreesUnseen);
+    return;
   }
+  // A small block in its tail keeps a large one's memory.
+  const std::vector<PlacedBlock> live =
+      block.size % kDriverBlock != 0 ? blocks_.List() : std::vector<PlacedBlock>();
+  const bool is_shared = std::any_of(live.begin(), live.end(), [&](const PlacedBlock& other) {
+    return Index(other.address) - Index(address) < RoundUp(block.size, kDriverBlock);
+  });
+  if (!is_shared && --patience_ <= 0) StopTrustingKernel(block.device, Distrust::kFreesUnseen);
 }
 
 void TrackingPool::StopTrustingKernel(int device, Distrust why) {

@@ -73,7 +73,7 @@ class TrackingPool {
   // Moves the GPU to estimates, and its budget to Allocate.
   void StopTrustingKernel(int device, Distrust why = Distrust::kUnseen);
   // Checks that a successful synchronous free gave back `released`, where that is in doubt.
-  void CheckRelease(const Block& block, Bytes released);
+  void CheckRelease(Address address, const Block& block, Bytes released);
   // Whether the kernel boundary will judge the request for this block.
   bool KernelJudges(const Block& block) const;
 
@@ -101,13 +101,15 @@ class TrackingPool {
     return graph_covers_.try_emplace(device, kUsualPoolChunk).first->second;
   }
   bool IsEstimated(const Block& block) const;
+  // Null unless the block takes RAM by requests that the kernel boundary does not see.
+  RamAccount* UnseenRam(const Block& block) const;
   bool MaySearch();
 
   Ledger ledger_;
   VirtualMemory virtual_memory_{ledger_};
   std::array<std::unique_ptr<Estimator>, kMaxDevices> estimators_;
   std::mutex distrust_mutex_;
-  std::array<bool, kMaxDevices> commits_managed_{};
+
   // Large frees that may yet give nothing back before the kernel's figure is given up.
   std::atomic<int> patience_ = 1;
   BlockMap blocks_;

@@ -22,6 +22,9 @@ inline constexpr Bytes kDriverBlock = 2 * kMiB;
 // The step by which a CUDA pool grows, assumed only until the kernel has shown the real one.
 inline constexpr Bytes kUsualPoolChunk = 32 * kMiB;
 
+// Nanoseconds from any fixed point.
+using Clock = std::uint64_t (*)();
+
 // A pointer or an array's handle: whatever names a block in its free call.
 enum class Address : std::uint64_t {};
 // An opaque driver object: a context, a pool, or physical memory from cuMemCreate.

@@ -145,7 +145,11 @@ void DeviceAccount::CommittedChanged(Bytes settled) {
   committed_ = now.Committed();
   allowance_.Settle(settled, committed_ + managed_);
   if (ram_ != nullptr) {
-    ram_->SetCommitted(committed_);
+    constexpr std::size_t kManaged = Index(Purpose::kManaged);
+    const Bytes lazy = record_.commits_managed
+                           ? 0
+                           : SaturatingSub(record_.in_use[kManaged], record_.committed[kManaged]);
+    ram_->SetCommitted(SaturatingSub(committed_, lazy), lazy);
     ram_->EndHold(settled);
   }
   RecordPeak(now);

@@ -38,7 +38,7 @@ void Ledger::SetHostBudget(const Terms& terms) {
 }
 
 void Ledger::WatchRam(RamSource& source, Bytes floor, Limit warn, bool integrated) {
-  ram_ = std::make_unique<RamAccount>(source, region_.system, floor, warn, integrated);
+  ram_ = std::make_unique<RamAccount>(source, clock_, region_.system, floor, warn, integrated);
 }
 
 void Ledger::SetPytorchAllocated(int device, Bytes bytes) {
@@ -52,6 +52,7 @@ void Ledger::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   record.uuid = sites_.InternText(info.uuid);
   record.name = sites_.InternText(info.name);
   record.integrated = info.integrated;
+  record.commits_managed = info.commits_managed;
   record.total = info.total;
   record.budget = info.budget;
   record.limit = std::min(info.total, info.budget);

@@ -15,9 +15,6 @@
 
 namespace cumemshim {
 
-// Nanoseconds from any fixed point.
-using Clock = std::uint64_t (*)();
-
 struct DeviceInfo {
   std::string uuid;
   std::string name;

@@ -32,6 +32,7 @@ struct DeviceRecord {
   TextId uuid;
   TextId name;
   bool integrated;
+  bool commits_managed;
   std::atomic<CommittedSource> source;
   Distrust distrust;
   std::atomic<DriverStack> stack;

@@ -104,7 +104,8 @@ class Repairer {
   }
 
   void System(SystemFigures& system) {
-    for (bool* flag : {&system.measured, &system.pool_is_estimate, &system.ram.cgroup_unreadable})
+    for (bool* flag : {&system.measured, &system.pool_is_estimate, &system.ram.cgroup_unreadable,
+                       &system.ram.cma_unknown})
       Flag(*flag);
     UpTo(system.gpu_in_rss, Inclusion::kYes);
     UpTo(system.gpu_in_cgroup, Inclusion::kYes);

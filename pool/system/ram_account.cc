@@ -5,12 +5,19 @@ namespace {
 
 // The kernel's counters lag by up to a few hundred pages, so less would show nothing for certain.
 constexpr Bytes kLeastTelling = 8 * kMiB;
+// Long enough for a program to drop its cache and ask again.
+constexpr std::uint64_t kPoolStaysOurs = 2'000'000'000;
 
 }  // namespace
 
-RamAccount::RamAccount(RamSource& source, SystemFigures& record, Bytes floor, Limit warn,
-                       bool integrated)
-    : source_(source), record_(record), floor_(floor), warn_(warn), integrated_(integrated) {
+RamAccount::RamAccount(RamSource& source, Clock clock, SystemFigures& record, Bytes floor,
+                       Limit warn, bool integrated)
+    : source_(source),
+      clock_(clock),
+      record_(record),
+      floor_(floor),
+      warn_(warn),
+      integrated_(integrated) {
   record_ = {.floor = floor};
 }
 
@@ -28,45 +35,78 @@ Bytes RamAccount::PoolEstimate(const RamReading& ram) {
   if (!integrated_ || ram.unaccounted == kNotKnown) return 0;
   const Bytes foreign = SaturatingSub(ram.unaccounted, committed_ + held_);
   if (held_ == 0) least_foreign_ = std::min(least_foreign_, foreign);
-  return std::min(not_returned_, SaturatingSub(foreign, least_foreign_));
+  return std::min<Bytes>(not_returned_, SaturatingSub(foreign, least_foreign_));
 }
 
-Gauge RamAccount::GaugeOf(const RamReading& ram) {
+// Another process may take the pool's pages unseen. So the estimate counts in full only just after
+// a free, and later for no more than leaves half the floor if it is wrong.
+Bytes RamAccount::Credit(const RamReading& ram) {
+  if (ram.driver_pool != kNotKnown) return integrated_ ? ram.driver_pool : 0;
+  const Bytes estimate = PoolEstimate(ram);
+  return clock_() - freed_at_ <= kPoolStaysOurs ? estimate : std::min(estimate, floor_ / 2);
+}
+
+// A process that is out of descriptors cannot read the files for a while.
+RamReading RamAccount::Recall(RamReading ram) {
+  const Bytes own = integrated_ ? committed_ : pinned_;
+  if (ram.available != kNotKnown) {
+    own_at_last_good_ = own;
+    record_.lowest_available = std::min({record_.lowest_available, ram.available, ram.cgroup_room});
+    return last_good_ = ram;
+  }
+  if (last_good_.available == kNotKnown) return ram;
+  ram = last_good_;
+  const Bytes taken = SaturatingSub(own, own_at_last_good_);
+  ram.available = SaturatingSub(ram.available, taken);
+  if (ram.cgroup_room != kUnlimited) ram.cgroup_room = SaturatingSub(ram.cgroup_room, taken);
+  ram.unaccounted = ram.driver_pool = kNotKnown;
+  return ram;
+}
+
+bool RamAccount::CgroupCoversGpu() const {
+  return in_cgroup_.answer() == Inclusion::kYes ||
+         (!integrated_ && in_cgroup_.answer() == Inclusion::kUnknown);
+}
+
+Gauge RamAccount::GaugeOf(const RamReading& ram, Bytes credit, bool in_cgroup) const {
   if (ram.available == kNotKnown) return {};
-  record_.lowest_available = std::min({record_.lowest_available, ram.available, ram.cgroup_room});
-  const Bytes pool = ram.driver_pool != kNotKnown ? ram.driver_pool : PoolEstimate(ram);
   // Pages from the pool leave what is available as it is, even below the floor.
-  const Bytes room = SaturatingSub(ram.available, floor_) + (integrated_ ? pool : 0);
-  const bool cgroup_binds = ram.cgroup_room != kUnlimited &&
-                            SaturatingSub(ram.cgroup_room, floor_) < room &&
-                            (in_cgroup_.answer() == Inclusion::kYes ||
-                             (!integrated_ && in_cgroup_.answer() == Inclusion::kUnknown));
+  Bytes available = credit != 0 ? std::max(ram.available, floor_) + credit : ram.available;
+  // Managed memory that has not been touched yet must still be able to fit.
+  if (lazy_managed_ != 0)
+    available = std::min(available, SaturatingSub(ram.total, committed_ + lazy_managed_));
+  const bool cgroup_binds = in_cgroup && ram.cgroup_room < available;
   const Bytes total = cgroup_binds ? ram.cgroup_limit : ram.total;
-  const Bytes available =
-      cgroup_binds ? ram.cgroup_room : std::max(ram.available, room == 0 ? 0 : room + floor_);
   return {.limiter = Limiter::kSystemRam,
-          .used = SaturatingSub(total, available),
+          .used = SaturatingSub(total, cgroup_binds ? ram.cgroup_room : available),
           .limit = SaturatingSub(total, floor_),
           .floor = std::min(floor_, total)};
 }
 
 Gauge RamAccount::Read() {
-  const RamReading ram = source_.Read();
   const std::lock_guard lock(mutex_);
-  return GaugeOf(ram);
+  const RamReading ram = Recall(source_.Read());
+  return GaugeOf(ram, Credit(ram), CgroupCoversGpu());
 }
 
-Admission RamAccount::Admit(Bytes bytes, bool may_refuse, Bytes hold) {
+Admission RamAccount::Admit(Bytes bytes, bool may_refuse, Bytes hold, bool cpu_side) {
   const std::lock_guard lock(mutex_);
   // Taken before the reading: what is settled after it would be in neither.
   const Bytes held = held_;
-  Admission admission{.gauge = GaugeOf(source_.Read())};
-  const Gauge& gauge = admission.gauge;
-  const Bytes level = SaturatingAdd(gauge.used, bytes);
-  admission.refused = may_refuse && HasFloor() && SaturatingAdd(level, held) > gauge.limit;
+  const RamReading ram = Recall(source_.Read());
+  const bool in_cgroup = cpu_side || CgroupCoversGpu();
+  const Bytes credit = cpu_side ? 0 : Credit(ram);
+  Admission admission{.gauge = GaugeOf(ram, credit, in_cgroup)};
+  Gauge& gauge = admission.gauge;
+  if (gauge.limiter == Limiter::kSystemRam) gauge.used += held;
+  admission.refused = may_refuse && HasFloor() && SaturatingAdd(gauge.used, bytes) > gauge.limit;
   if (!admission.refused) Hold(admission.held = hold);
   if (gauge.limiter != Limiter::kSystemRam || warn_ == Limit{}) return admission;
 
+  // A warning does not rely on a guess.
+  if (!admission.refused)
+    gauge = GaugeOf(ram, ram.driver_pool != kNotKnown ? credit : 0, in_cgroup);
+  const Bytes level = SaturatingAdd(gauge.used, bytes);
   const Bytes line = warn_.Of(gauge.limit);
   if (admission.refused) {
     admission.warn = low_.TripsInVain(level, line);
@@ -79,20 +119,38 @@ Admission RamAccount::Admit(Bytes bytes, bool may_refuse, Bytes hold) {
   return admission;
 }
 
+std::optional<Gauge> RamAccount::Watch() {
+  if (const Admission admission = Admit(0, /*may_refuse=*/false, 0); admission.warn)
+    return admission.gauge;
+  const std::lock_guard lock(mutex_);
+  if (CgroupCoversGpu() || last_good_.cgroup_room == kUnlimited || warn_ == Limit{})
+    return std::nullopt;
+  const Gauge cgroup{Limiter::kSystemRam, last_good_.cgroup_limit - last_good_.cgroup_room,
+                     last_good_.cgroup_limit};
+  return cgroup_low_.Trips(cgroup.used, warn_.Of(cgroup.limit)) ? std::optional(cgroup)
+                                                                : std::nullopt;
+}
+
 bool RamAccount::Take(Bytes bytes, Route route, absl::FunctionRef<bool()> call) {
   Question& in_rss = route == Route::kKernel ? in_rss_ : pinned_in_rss_;
   const bool asks = bytes >= kLeastTelling && (in_rss.IsOpen() || in_cgroup_.IsOpen());
+  const bool may_use_pool = route == Route::kKernel && not_returned_ != 0;
   const Bytes resident = asks ? source_.Resident() : kNotKnown;
-  const Bytes room = asks ? source_.Read().cgroup_room : kUnlimited;
+  const RamReading before = asks || may_use_pool ? source_.Read() : RamReading{};
   if (!call()) return false;
+  const RamReading after = asks || may_use_pool ? source_.Read() : RamReading{};
   if (resident != kNotKnown) in_rss.Answer(SaturatingSub(source_.Resident(), resident), bytes);
   if (asks)
-    in_cgroup_.Answer(
-        room != kUnlimited ? SaturatingSub(room, source_.Read().cgroup_room) : kUnlimited, bytes);
-  if (route == Route::kKernel) {
-    const std::lock_guard lock(mutex_);
-    not_returned_ = SaturatingSub(not_returned_, bytes);
-  }
+    in_cgroup_.Answer(before.cgroup_room != kUnlimited
+                          ? SaturatingSub(before.cgroup_room, after.cgroup_room)
+                          : kUnlimited,
+                      bytes);
+  if (!may_use_pool) return true;
+  // If most of it came out of what was available, the pool is empty.
+  const bool was_fresh =
+      bytes >= kLeastTelling && SaturatingSub(before.available, after.available) > bytes / 2;
+  const std::lock_guard lock(mutex_);
+  not_returned_ = was_fresh ? 0 : SaturatingSub(not_returned_, bytes);
   return true;
 }
 
@@ -103,6 +161,7 @@ bool RamAccount::Give(Bytes bytes, absl::FunctionRef<bool()> call) {
   const Bytes returned = SaturatingSub(source_.Read().available, before);
   const std::lock_guard lock(mutex_);
   not_returned_ += SaturatingSub(bytes, returned);
+  freed_at_ = clock_();
   return true;
 }
 
@@ -117,7 +176,7 @@ Bytes RamAccount::ProcessCpu(Bytes resident) const {
 SystemFigures RamAccount::Figures() {
   RamReading ram = source_.ReadInFull();
   const std::lock_guard lock(mutex_);
-  GaugeOf(ram);
+  Recall(ram);
   const bool estimates_pool =
       integrated_ && ram.driver_pool == kNotKnown && ram.unaccounted != kNotKnown;
   if (estimates_pool) ram.driver_pool = PoolEstimate(ram);
@@ -128,6 +187,7 @@ SystemFigures RamAccount::Figures() {
                     .gpu_in_cgroup =
                         ram.cgroup_limit != kUnlimited ? in_cgroup_.answer() : Inclusion::kUnknown,
                     .process_gpu = integrated_ ? committed_ : pinned_,
+                    .lazy_managed = lazy_managed_,
                     .process_cpu = ProcessCpu(ram.resident),
                     .lowest_available = record_.lowest_available,
                     .floor = floor_};

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include "absl/functional/function_ref.h"
 #include "pool/budget/allowance.h"
 #include "pool/system/ram_source.h"
@@ -15,13 +16,15 @@ class RamAccount {
   enum class Route { kKernel, kPinning };
 
   // `record` is kept up to date, for whoever reads the region.
-  RamAccount(RamSource& source, SystemFigures& record, Bytes floor, Limit warn, bool integrated);
+  RamAccount(RamSource& source, Clock clock, SystemFigures& record, Bytes floor, Limit warn,
+             bool integrated);
 
   bool HasFloor() const { return floor_ != 0; }
-  bool integrated() const { return integrated_; }
 
-  // Unless refused, holds `hold`. With no bytes it only looks for a reason to warn.
-  Admission Admit(Bytes bytes, bool may_refuse, Bytes hold);
+  // Unless refused, holds `hold`. A cgroup's limit always covers memory on the CPU's side.
+  Admission Admit(Bytes bytes, bool may_refuse, Bytes hold, bool cpu_side = false);
+  // With nothing asked for: the limit to warn about, if any.
+  std::optional<Gauge> Watch();
   void Hold(Bytes bytes) { held_ += bytes; }
   void EndHold(Bytes bytes) { held_ -= bytes; }
   Gauge Read();
@@ -31,7 +34,10 @@ class RamAccount {
   bool Give(Bytes bytes, absl::FunctionRef<bool()> call);
 
   // What this process has on its integrated GPU, pinned memory included, and has pinned.
-  void SetCommitted(Bytes bytes) { committed_ = bytes; }
+  void SetCommitted(Bytes granted, Bytes lazy_managed) {
+    committed_ = granted;
+    lazy_managed_ = lazy_managed;
+  }
   void AddPinned(Bytes bytes) { pinned_ += bytes; }
   void RemovePinned(Bytes bytes) { pinned_ -= bytes; }
 
@@ -50,17 +56,23 @@ class RamAccount {
     std::atomic<int> asked_ = 0;
   };
 
-  Gauge GaugeOf(const RamReading& ram);
+  RamReading Recall(RamReading ram);
+  Bytes Credit(const RamReading& ram);
+  bool CgroupCoversGpu() const;
+  // `credit` is room beside what is available.
+  Gauge GaugeOf(const RamReading& ram, Bytes credit, bool in_cgroup) const;
   Bytes PoolEstimate(const RamReading& ram);
   Bytes ProcessCpu(Bytes resident) const;
 
   RamSource& source_;
+  const Clock clock_;
   SystemFigures& record_;
   const Bytes floor_;
   const Limit warn_;
   const bool integrated_;
   std::atomic<Bytes> held_ = 0;
   std::atomic<Bytes> committed_ = 0;
+  std::atomic<Bytes> lazy_managed_ = 0;
   std::atomic<Bytes> pinned_ = 0;
   Question in_rss_;
   Question pinned_in_rss_;
@@ -68,8 +80,12 @@ class RamAccount {
 
   std::mutex mutex_;
   Tripwire low_;
+  Tripwire cgroup_low_;
+  RamReading last_good_;
+  Bytes own_at_last_good_ = 0;
+  std::uint64_t freed_at_ = 0;
   bool exhausted_ = false;
-  Bytes not_returned_ = 0;  // Freed, and never seen to become available.
+  std::atomic<Bytes> not_returned_ = 0;  // Freed, and never seen to become available.
   Bytes least_foreign_ = kUnlimited;
 };
 

@@ -23,6 +23,7 @@ struct RamReading {
   Bytes cgroup_limit = kUnlimited;
   Bytes cgroup_room = kUnlimited;
   bool cgroup_unreadable = false;
+  bool cma_unknown = false;  // The file ends before the place where it would say.
   // Only in a full reading.
   Bytes swap = kNotKnown;
   Bytes zram = 0;
@@ -37,6 +38,7 @@ struct SystemFigures {
   Inclusion gpu_in_rss = Inclusion::kUnknown;
   Inclusion gpu_in_cgroup = Inclusion::kUnknown;
   Bytes process_gpu = 0;
+  Bytes lazy_managed = 0;  // Takes RAM when it is touched, which cannot be seen.
   Bytes process_cpu = kNotKnown;
   Bytes lowest_available = kNotKnown;
   Bytes floor = 0;

@@ -81,6 +81,8 @@ RamReading ParseMeminfo(std::string_view text) {
       knows_cma && ram.total != kNotKnown && available <= ram.total) {
     ram.available = SaturatingSub(available, ram.cma_free);
   }
+  ram.cma_unknown = !find("CmaFree") && text.find("\nHugePages_") == std::string_view::npos &&
+                    text.find("\nDirectMap") == std::string_view::npos;
   ram.file_cache = sum({"Active(file)", "Inactive(file)"}, {});
   if (const Bytes cached = sum({"Buffers", "Cached"}, {});
       ram.file_cache == kNotKnown && cached != kNotKnown) {

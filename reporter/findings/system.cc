@@ -41,11 +41,16 @@ std::optional<SystemReport> DescribeSystem(const SystemFigures& system) {
     const Bytes taken = SaturatingSub(ram.total, SaturatingAdd(ram.available, ram.cma_free));
     const Bytes own = SaturatingAdd(gpu_and_pool, report.process_cpu.value_or(0));
     if (own <= taken) report.others = taken - own;
-    if (own > taken)
-      report.gaps.emplace_back(
-          "other processes' share: not all of this process's memory has been touched");
+    if (own > taken) report.gaps.emplace_back("other processes' share: the figures were moving");
   } else {
     report.gaps.emplace_back("available RAM: proc/meminfo is missing or incomplete");
+  }
+  if (report.machine_available && ram.cma_unknown)
+    report.gaps.emplace_back("free CMA, which is taken to be none");
+  if (system.lazy_managed != 0) {
+    report.gaps.push_back(
+        "how much of " + FormatBytes(system.lazy_managed) +
+        " of managed memory has been touched; that part reads as other processes'");
   }
   if (!report.process_cpu) report.gaps.emplace_back("this process's CPU memory");
   if (ram.cgroup_unreadable) report.gaps.emplace_back("the room under a cgroup's limit");

@@ -41,8 +41,10 @@ Lines Notes(const SystemReport& system) {
   if (system.zram != 0)
     notes.push_back(FormatBytes(system.zram) +
                     " of swap is zram, which lives in the same RAM and is no headroom");
-  if (system.total && system.other_drivers > *system.total / 8) {
-    notes.push_back(FormatBytes(system.other_drivers.value_or(0)) +
+  const Bytes in_drivers =
+      SaturatingAdd(system.other_drivers.value_or(0), system.driver_pool.value_or(0));
+  if (system.total && in_drivers > *system.total / 6) {
+    notes.push_back(FormatBytes(in_drivers) +
                     " is held by drivers, for other processes or in a pool of freed pages; as "
                     "root, echo 2 >/proc/sys/vm/drop_caches empties the pool");
   }

@@ -45,6 +45,11 @@ RegionPtr ReadRegion(const Descriptor& file) {
     throw BadReport(absl::StrCat("it is a state file of version ", region.version,
                                  " and this cumemshim reads version ", kRegionVersion));
   }
+  if (struct stat status{}; fstat(file.get(), &status) == 0 &&
+                            static_cast<std::size_t>(status.st_size) != sizeof(Region)) {
+    throw BadReport(absl::StrCat("it has ", status.st_size, " bytes and a state file has ",
+                                 sizeof(Region), ": it was cut short or added to"));
+  }
   // What a site refers to is published before the site, so its count is taken first.
   const std::size_t sites = std::min<std::size_t>(region.site_count, kMaxSites);
   ReadPart(file, region, 0, offsetof(Region, sites));

@@ -99,13 +99,21 @@ void CuptiAudit::Stop() {
 }
 
 void CuptiAudit::RecordedWhileRunning(Kind kind, Address address, Bytes size) {
-  // CUPTI reports nothing for the other families, and for an array no address.
+  // For an array CUPTI gives no address.
   if (kind == Kind::kDevice || kind == Kind::kAsync || kind == Kind::kManaged ||
-      kind == Kind::kPinned) {
+      kind == Kind::kPinned || kind == Kind::kRegistered) {
     Count(Index(address), size, 1);
   } else if (kind == Kind::kArray) {
     Count(0, 0, 1);
   }
+}
+
+void CuptiAudit::Foresee(Address address, Bytes size) {
+  if (!running()) return;
+  const std::lock_guard lock(mutex_);
+  foreseen_.emplace(Index(address), size);
+  // An earlier block at this address may still be waiting for its record.
+  balance_.erase({Index(address), size});
 }
 
 void CuptiAudit::Consume(std::uint8_t* buffer, std::size_t used) {
@@ -114,6 +122,8 @@ void CuptiAudit::Consume(std::uint8_t* buffer, std::size_t used) {
     if (record->kind != cupti::kMemoryActivity || record->operation != cupti::kAllocation) continue;
     if (record->memory_kind == cupti::kArray) {
       Count(0, 0, -1);
+    } else if (record->address == 0) {
+      continue;  // The graph pool's growth at an upload.
     } else if (record->memory_kind >= cupti::kPinned && record->memory_kind <= cupti::kManaged) {
       Count(record->address, record->bytes, -1);
     }
@@ -122,6 +132,10 @@ void CuptiAudit::Consume(std::uint8_t* buffer, std::size_t used) {
 
 void CuptiAudit::Count(std::uint64_t address, Bytes size, int side) {
   const std::lock_guard lock(mutex_);
+  if (foreseen_.contains({address, size})) {
+    report_->agreed += side < 0 ? 1 : 0;
+    return;
+  }
   std::int64_t& balance = balance_[{address, size}];
   if (balance * side < 0) ++report_->agreed;
   if ((balance += side) == 0) balance_.erase({address, size});

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "pool/kinds.h"
 #include "reporter/report.h"
 #include "shim/audit/cupti_abi.h"
@@ -15,7 +16,8 @@
 namespace cumemshim {
 
 // Compares the allocations in the ledger with those that CUPTI reports from inside the driver. One
-// that both have seen is forgotten, so the memory needed does not grow with time.
+// that both have seen is forgotten, so the memory needed grows only with distinct mappings and
+// graph nodes.
 class CuptiAudit {
  public:
   // Says in one line if it cannot start. There is one audit in a process.
@@ -27,8 +29,9 @@ class CuptiAudit {
   void Recorded(Kind kind, Address address, Bytes size) {
     if (running_.load(std::memory_order_relaxed)) RecordedWhileRunning(kind, address, size);
   }
-  // CUPTI takes each mapping of virtual memory for an allocation.
-  void Mapped(Address address, Bytes size) { Recorded(Kind::kDevice, address, size); }
+  // CUPTI lists a mapping only once it is made accessible, and a graph's allocation at some
+  // launches, so these are known to the ledger however often it lists them.
+  void Foresee(Address address, Bytes size);
   // Nothing if it was never asked for.
   std::optional<AuditReport> Read(bool flush);
 
@@ -44,6 +47,7 @@ class CuptiAudit {
   std::optional<AuditReport> report_;
   // By address and size: above zero if the ledger has seen more than CUPTI.
   absl::flat_hash_map<std::pair<std::uint64_t, Bytes>, std::int64_t> balance_;
+  absl::flat_hash_set<std::pair<std::uint64_t, Bytes>> foreseen_;
 };
 
 }  // namespace cumemshim

@@ -40,7 +40,7 @@ void FreeThroughPool(Interception& interception, Address address, bool may_wait)
   } else if (block && interception.result() == CUDA_SUCCESS) {
     shim.ledger().CountCall(site, interception.nanoseconds(),
                             may_wait && WaitedForGpu(interception, *block));
-    if (may_wait) shim.pool().CheckRelease(*block, interception.marker.released);
+    if (may_wait) shim.pool().CheckRelease(address, *block, interception.marker.released);
     shim.fallback().Refresh(block->device);
   }
 }

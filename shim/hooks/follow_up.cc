@@ -105,8 +105,11 @@ Event Interception::OutOfMemory() {
 
   if (denial.gauge.limiter == Limiter::kBudget) {
     event.gauge = account.ReadBudget();
+  } else if (denial.gauge.limiter == Limiter::kSystemRam) {
+    event.gauge = denial.gauge;
   } else if (account.ram() != nullptr) {
     event.gauge = account.ram()->Read();
+    event.gauge.limit += std::exchange(event.gauge.floor, 0);  // The floor was not what refused it.
   }
   // A pool asks for one chunk at a time, and keeps those that it got.
   const Bytes idle = kind_ == Kind::kAsync ? account.Read().now.pool_idle : 0;

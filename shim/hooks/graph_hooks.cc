@@ -45,6 +45,7 @@ bool ForwardInstantiate(Interception& interception, CUgraph graph,
 void RecordGraphAllocation(Interception& interception, int device, Address address, Bytes size) {
   Shim& shim = interception.shim();
   if (!shim.ledger().HasDevice(device) || address == Address{}) return;
+  shim.audit().Foresee(address, size);
   shim.pool().graphs().NodeAdded(address, {.size = size,
                                            .site = interception.Site(Kind::kGraphMemory, device),
                                            .kind = Kind::kGraphMemory,

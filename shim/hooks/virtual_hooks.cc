@@ -41,7 +41,7 @@ CUresult VirtualMap(const Call& call, CUdeviceptr at, size_t size,
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     if (interception.Forward() &&
         MemoryOf(interception).Mapped(Address{at}, size, Handle{handle})) {
-      interception.shim().audit().Mapped(Address{at}, size);
+      interception.shim().audit().Foresee(Address{at}, size);
     }
   });
 }

@@ -12,7 +12,7 @@ namespace cumemshim {
 namespace {
 
 constinit Throttle warning_throttle;
-constinit Throttle last_words_throttle(32);
+constinit Throttle ram_throttle(32);
 
 }  // namespace
 
@@ -37,9 +37,8 @@ void NoteAdmission(CallMarker& marker, const Ledger& ledger, int device, Need ne
       CauseOf(ledger.account(device), admission.gauge, admission.gauge.Shortfall(growth))};
   Warning& warning = *marker.warning;
   warning.on_host = marker.pins_beside || admission.gauge.limiter == Limiter::kHostBudget;
-  const bool may_be_last = admission.gauge.limiter == Limiter::kSystemRam &&
-                           growth > admission.gauge.Room() + admission.gauge.floor;
-  warning.printed = (may_be_last ? last_words_throttle : warning_throttle).Allows();
+  const bool is_about_ram = admission.gauge.limiter == Limiter::kSystemRam;
+  warning.printed = (is_about_ram ? ram_throttle : warning_throttle).Allows();
 
   // All this comes before the request is forwarded, in case the machine does not come back from it.
   Guard([&] {
@@ -50,11 +49,12 @@ void NoteAdmission(CallMarker& marker, const Ledger& ledger, int device, Need ne
       shim->pool().Record(event);
       warning.recorded = true;
     }
-    if (!warning.printed) return;
-    Log(LogLevel::kWarn, {Headline(DescribeEvent(event))});
-    if (shim == nullptr) return;
-    if (admission.gauge.limiter == Limiter::kSystemRam) shim->ledger().ram()->Figures();
-    shim->SyncEvidence();
+    if (warning.printed) Log(LogLevel::kWarn, {Headline(DescribeEvent(event))});
+    // This holds up the driver's other threads, which only a machine in danger is worth.
+    if (shim == nullptr || !is_about_ram) return;
+    shim->ledger().ram()->Figures();
+    SyncStderr();
+    shim->state_file().Sync();
   });
 }
 

@@ -51,6 +51,7 @@ void AlertWarning(Shim& shim, const Warning& warning, SiteId site, bool call_fai
   } else {
     shim.pool().Record(event);
   }
+  shim.state_file().Sync();
   if (!prints) return;
   const EventReport described = DescribeNow(shim, event);
   Lines lines;
@@ -58,7 +59,7 @@ void AlertWarning(Shim& shim, const Warning& warning, SiteId site, bool call_fai
   if (!call_failed) AddScene(described, lines);  // Else the OOM report is about to.
   AddGrowth(GrowthNow(shim), Detail::kBrief, lines);
   Log(LogLevel::kWarn, lines);
-  shim.SyncEvidence();
+  if (event.cause == Cause::kSystemRam) SyncStderr();
 }
 
 void AlertOutOfMemory(Shim& shim, Event event, Kind kind) {

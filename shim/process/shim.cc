@@ -187,16 +187,12 @@ void Shim::WatchHost(bool integrated) {
     ledger().SetHostBudget({settings_.host_budget->Of(ram), warn, group_.Share("host")});
   ledger().WatchRam(*system_files_, settings_.min_available ? settings_.min_available->Of(ram) : 0,
                     warn, integrated);
-  if (reading.available == kNotKnown && (integrated || settings_.min_available)) {
+  if (ledger().ram()->Read().limiter == Limiter::kUnknown &&
+      (integrated || settings_.min_available)) {
     Log(LogLevel::kWarn,
         {settings_.system_root + "/proc/meminfo is missing or incomplete: there is no warning "
                                  "before RAM runs out, and no floor"});
   }
-}
-
-void Shim::SyncEvidence() const {
-  SyncStderr();
-  state_file_.Sync();
 }
 
 void Shim::AddDevice(GpuDescription gpu) {

@@ -53,8 +53,7 @@ class Shim {
   bool CapacityIsStale(int device) const;
   // Whether a budget or the floor can refuse memory on some GPU.
   bool may_refuse() const { return may_refuse_; }
-  // Before something that the machine may not survive.
-  void SyncEvidence() const;
+
   // Counts an allocation call, and returns whether it is the one to refuse.
   bool InjectsFailure() {
     return settings_.fail_nth != 0 && ++allocation_calls_ == settings_.fail_nth;

@@ -1,7 +1,9 @@
 #include "shim/system/monitor.h"
 
 #include <pthread.h>
+#include <unistd.h>
 #include <atomic>
+#include <condition_variable>
 #include <csignal>
 #include <thread>
 #include "shim/pressure/alerts.h"
@@ -18,15 +20,47 @@ constexpr int kPeriodsBetweenAudits = 5;
 
 constinit std::atomic<bool> stopped = false;
 
-void WatchRam(Shim& shim) {
-  RamAccount& ram = *shim.ledger().ram();
+// Opening files ten times a second would race with a host that closes a descriptor and expects it
+// back. So one thread looks, with a table of descriptors of its own, and another has the host's
+// stderr and speaks.
+struct Monitor {
+  Shim& shim;
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::optional<Gauge> news;
+};
+
+void LeaveTheHostsDescriptors() {
+  constexpr long kCloseRange = 436;  // From Linux 5.9, on every architecture.
+  constexpr unsigned kUnshare = 2;
+  syscall(kCloseRange, 0U, ~0U, kUnshare);
+}
+
+void WatchRam(Monitor& monitor) {
+  RamAccount& ram = *monitor.shim.ledger().ram();
   ram.Figures();
-  const Admission admission = ram.Admit(0, /*may_refuse=*/false, 0);
-  if (!admission.warn || stopped) return;
-  CallMarker no_call;
-  NoteAdmission(no_call, shim.ledger(), 0, Need::kAllocation, 0, admission);
-  if (no_call.warning)
-    AlertWarning(shim, *no_call.warning, SiteId::kUnknown, /*call_failed=*/false);
+  const std::optional<Gauge> low = ram.Watch();
+  if (!low) return;
+  const std::lock_guard lock(monitor.mutex);
+  monitor.news = low;
+  monitor.changed.notify_one();
+}
+
+void* Speak(void* data) {
+  Monitor& monitor = *static_cast<Monitor*>(data);
+  for (;;) {
+    std::unique_lock lock(monitor.mutex);
+    monitor.changed.wait(lock, [&] { return monitor.news.has_value(); });
+    const Admission admission{.warn = !stopped,
+                              .gauge = std::exchange(monitor.news, std::nullopt).value_or(Gauge{})};
+    lock.unlock();
+    Guard([&] {
+      CallMarker no_call;
+      NoteAdmission(no_call, monitor.shim.ledger(), 0, Need::kAllocation, 0, admission);
+      if (no_call.warning)
+        AlertWarning(monitor.shim, *no_call.warning, SiteId::kUnknown, /*call_failed=*/false);
+    });
+  }
 }
 
 // A request may be under way, or a free not yet have reached its last reference, so only a
@@ -51,14 +85,14 @@ void AuditNvmap(Shim& shim, int& disagreements) {
   }
 }
 
-void* Run(void* data) {
-  Shim& shim = *static_cast<Shim*>(data);
-  pthread_setname_np(pthread_self(), "cumemshim");
+void* Look(void* data) {
+  Monitor& monitor = *static_cast<Monitor*>(data);
+  LeaveTheHostsDescriptors();
   int disagreements = 0;
   for (std::uint64_t period = 1; !stopped; ++period, std::this_thread::sleep_for(kPeriod)) {
     Guard([&] {
-      WatchRam(shim);
-      if (period % kPeriodsBetweenAudits == 0) AuditNvmap(shim, disagreements);
+      WatchRam(monitor);
+      if (period % kPeriodsBetweenAudits == 0) AuditNvmap(monitor.shim, disagreements);
     });
   }
   return nullptr;
@@ -71,13 +105,18 @@ void StartMonitor(Shim& shim) {
   sigset_t previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
-  pthread_t thread{};
-  const int error = pthread_create(&thread, nullptr, Run, &shim);
+  auto* const monitor = new Monitor{shim};
+  bool started = true;
+  for (const auto work : {Speak, Look}) {
+    pthread_t thread{};
+    started = started && pthread_create(&thread, nullptr, work, monitor) == 0;
+    if (!started) break;
+    pthread_setname_np(thread, "cumemshim");
+    pthread_detach(thread);
+  }
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  if (error != 0)
-    return Log(LogLevel::kWarn,
-               {"no thread could be started, so RAM is watched only at allocations"});
-  pthread_detach(thread);
+  if (!started)
+    Log(LogLevel::kWarn, {"no thread could be started, so RAM is watched only at allocations"});
 }
 
 void StopMonitor() { stopped = true; }

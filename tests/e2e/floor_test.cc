@@ -50,6 +50,12 @@ TEST(Floor, OnADiscreteGpuRefusesPinnedMemoryAlone) {
   EXPECT_EQ(registered.status, 0) << registered.err;
 }
 
+TEST(Floor, GoesByItsLastReadingWhileThereIsNoOther) {
+  const Outcome run = RunScenario("MeminfoGoesAway",
+                                  WithMeminfo("MemTotal: 8000000 kB\nMemAvailable: 419840 kB\n"));
+  EXPECT_EQ(run.status, 0) << run.err;
+}
+
 TEST(Floor, WithNoFiguresRefusesNothingAndSaysSo) {
   Environment settings = WithMeminfo("MemTotal: 8000000 kB\nMemAvailable: 41");
   const Outcome run = RunScenario("OneOfEachFamily", settings);

@@ -128,6 +128,27 @@ TEST_F(Unified, APoolThatTheKernelHasDrainedIsNoHeadroom) {
   EXPECT_EQ(run.status, 0) << run.err;
 }
 
+TEST_F(Unified, APoolThatANeighbourTookCostsHalfTheFloorAtMost) {
+  const Environment settings = OnBoard("orin", {{"CUMEMSHIM_MIN_AVAILABLE", "400M"}});
+  const Outcome run = RunScenario("ANeighbourTakesTheDriversPool", settings);
+  EXPECT_EQ(run.status, 0) << run.err;
+  EXPECT_GE(LowestAvailable(settings), 200 * kMiB);
+}
+
+TEST_F(Unified, UntouchedManagedMemoryMustFitAndIsLabelled) {
+  const Outcome run =
+      RunScenario("UntouchedManagedMemory", OnBoard("gb10", {{"CUMEMSHIM_MIN_AVAILABLE", "400M"}}));
+  EXPECT_EQ(run.status, 0) << run.err;
+  EXPECT_EQ(run.Report()["system"]["others"], 400 * kMiB);
+  EXPECT_THAT(run.err, HasSubstr("not known: how much of 4.88 GiB of managed memory"));
+}
+
+TEST_F(Unified, ABlockThatItsTailKeepsIsNoReasonForDistrust) {
+  EXPECT_EQ(RunScenario("FreeABlockWhoseTailIsInUse", OnBoard("orin"))
+                .Report()["devices"][0]["committed_source"],
+            "kernel");
+}
+
 TEST_F(Unified, AContainersLimitCountsOnlyWhereItCoversTheGpu) {
   const Environment limited = {
       {"SIMGPU_CGROUP_MIB", "1000"}, {"CUMEMSHIM_MIN_AVAILABLE", "200M"}, {"KIND", "plain"}};
@@ -141,10 +162,14 @@ TEST_F(Unified, AContainersLimitCountsOnlyWhereItCoversTheGpu) {
 }
 
 TEST_F(Unified, TheCpuSideIsWarnedAboutWhileCudaIsIdle) {
-  const Outcome run = RunScenario("CpuEatsTheHeadroom", OnBoard("orin"));
+  const Outcome run = RunScenario("CpuEatsTheHeadroom", OnBoard("orin", {{"CPU_MIB", "6500"}}));
   EXPECT_THAT(run.err, ContainsRegex("only 4[0-9]+ MiB of RAM is available, with no CUDA call"));
   EXPECT_THAT(run.err, HasSubstr("6.45 GiB its CPU memory"));
   EXPECT_EQ(StateOf(run)["system"]["process_cpu"], 6600 * kMiB);
+  EXPECT_THAT(RunScenario("CpuEatsTheHeadroom",
+                          OnBoard("orin", {{"CPU_MIB", "850"}, {"SIMGPU_CGROUP_MIB", "1000"}}))
+                  .err,
+              HasSubstr("only 50.0 MiB of RAM is available"));
 }
 
 TEST_F(Unified, AFigureThatCannotBeTrustedIsLabelled) {
@@ -170,6 +195,12 @@ TEST_F(Unified, TheFloorHoldsWithoutTheKernelsFigures) {
   const Outcome run = RunScenario("FillRam", settings);
   EXPECT_GE(LowestAvailable(settings), 6600 * kMiB);
   EXPECT_GT(run.Fact("first"), 0);
+  EXPECT_EQ(run.Fact("second"), run.Fact("first"));
+  const Environment limited = OnBoard("orin-patched", {{"SIMGPU_ROUTE", "hidden"},
+                                                       {"SIMGPU_CGROUP_MIB", "1000"},
+                                                       {"CUMEMSHIM_MIN_AVAILABLE", "200M"},
+                                                       {"KIND", "plain"}});
+  EXPECT_LT(RunScenario("FillRam", limited).Fact("first"), 600 * kMiB);
 }
 
 }  // namespace

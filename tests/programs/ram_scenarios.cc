@@ -110,7 +110,7 @@ SCENARIO(RegisterTouchedAndUntouchedPages) {
 
 SCENARIO(CpuEatsTheHeadroom) {
   StartCuda();
-  TakeCpuMemory(6500 * kMiB);
+  TakeCpuMemory(std::stoull(std::getenv("CPU_MIB")) * kMiB);
   const auto warned = [] {
     std::string line;
     for (std::ifstream log("stderr");
@@ -129,4 +129,41 @@ SCENARIO(CpuDrainsTheDriversPool) {
   CHECK(cuMemFree(block));
   TakeCpuMemory(6400 * kMiB);
   CHECK_FAILS(cuMemAlloc(&block, 500 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+SCENARIO(ANeighbourTakesTheDriversPool) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  CHECK(cuMemAlloc(&block, 900 * kMiB));
+  CHECK(cuMemFree(block));
+  reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "sim_neighbour_takes_pool"))();
+  std::this_thread::sleep_for(std::chrono::milliseconds(2100));
+  CHECK_FAILS(cuMemAlloc(&block, 6400 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
+  while (cuMemAlloc(&block, 100 * kMiB) == CUDA_SUCCESS) {
+  }
+}
+
+SCENARIO(UntouchedManagedMemory) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  CHECK(cuMemAllocManaged(&block, 5000 * kMiB, CU_MEM_ATTACH_GLOBAL));
+  CHECK_FAILS(cuMemAllocManaged(&block, 5000 * kMiB, CU_MEM_ATTACH_GLOBAL),
+              CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+SCENARIO(FreeABlockWhoseTailIsInUse) {
+  StartCuda();
+  CUdeviceptr large = 0;
+  CUdeviceptr small = 0;
+  CHECK(cuMemAlloc(&large, 9 * kMiB));
+  CHECK(cuMemAlloc(&small, kKiB));
+  CHECK(cuMemFree(large));
+}
+
+SCENARIO(MeminfoGoesAway) {
+  StartCuda();
+  CHECK(std::remove((std::getenv("CUMEMSHIM_SYSTEM_ROOT") + std::string("/proc/meminfo")).c_str()));
+  void* block = nullptr;
+  CHECK(cuMemAllocHost(&block, 6 * kMiB));
+  CHECK_FAILS(cuMemAllocHost(&block, 6 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
 }

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <span>
 
+#include <utility>
 #include "tests/sim/machine.h"
 
 namespace sim {
@@ -28,10 +29,11 @@ struct Ram {
   std::uint64_t cpu = 100 * kMiB;
   std::uint64_t gpu = 0;
   std::uint64_t pool = 0;
+  std::uint64_t neighbour = 0;  // GPU memory of another process.
   std::uint64_t lowest = UINT64_MAX;
 
   std::uint64_t Available() const {
-    return TotalMemory() - kOthers - kSlab - kFreeCma - cpu - gpu - pool;
+    return TotalMemory() - kOthers - kSlab - kFreeCma - cpu - gpu - pool - neighbour;
   }
 };
 
@@ -135,6 +137,11 @@ SIM_EXPORT void sim_take_cpu_memory(std::uint64_t size) {
   ram.pool -= std::min(ram.pool, size);
   ram.cpu += size;
   sim::PublishFigures(ram);
+}
+
+// No figure that a user can read moves.
+SIM_EXPORT void sim_neighbour_takes_pool() {
+  sim::TheRam().neighbour += std::exchange(sim::TheRam().pool, 0);
 }
 
 SIM_EXPORT std::uint64_t sim_board_gpu_memory() { return sim::TheRam().gpu; }

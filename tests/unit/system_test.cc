@@ -29,14 +29,13 @@ TEST(Meminfo, AvailableLeavesOutFreeCmaAndSwap) {
   EXPECT_EQ(ParseMeminfo("MemTotal: 90 kB\nMemAvailable: 50 kB\n").available, 50 * kKiB);
 }
 
-TEST(Meminfo, CutInsideAnyLineGivesTheRightFigureOrNone) {
+TEST(Meminfo, CutAnywhereGivesTheRightFigureOrSaysSo) {
   for (std::size_t size = 1; size < kMeminfo.size(); ++size) {
     const std::string_view text = kMeminfo.substr(0, size);
     const RamReading ram = ParseMeminfo(text);
     EXPECT_THAT(ram.total, testing::AnyOf(8'000'000 * kKiB, kNotKnown));
-    // Cut between lines, it is the file of a kernel without CMA.
-    if (text.ends_with('\n') && text.find("Cma") == std::string_view::npos) continue;
-    EXPECT_THAT(ram.available, testing::AnyOf(4'400'000 * kKiB, kNotKnown)) << text;
+    EXPECT_TRUE(ram.available == 4'400'000 * kKiB || ram.available == kNotKnown || ram.cma_unknown)
+        << text;
   }
 }
 

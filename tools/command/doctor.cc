@@ -131,6 +131,7 @@ class Doctor {
         gpu.integrated ? absl::StrCat("; GPU memory in RSS: ", answer(system.gpu_in_rss),
                                       ", in the cgroup: ", answer(system.gpu_in_cgroup))
                        : ""));
+    for (const std::string& gap : system.gaps) Print("not known: " + gap);
   }
 
   void CheckPlanted(const Report& report) {
@@ -192,9 +193,12 @@ class Doctor {
   void CheckBudget(Bytes budget) {
     setenv("CUMEMSHIM_BUDGET", absl::StrCat(budget).c_str(), 1);
     RunProbe("budget");
-    const Bytes reached =
-        Fact("full_NVML")
-            .value_or(Fact("full_debugfs").value_or(Checkpoint("full").devices[0].now.Committed()));
+    // With no witness, what the program was given is the evidence.
+    const Breakdown full = Checkpoint("full").devices[0].now;
+    const Bytes reached = Fact("full_NVML")
+                              .value_or(Fact("full_debugfs")
+                                            .value_or(Fact("granted").value_or(0) +
+                                                      full.Committed() - full.Reserved()));
     Check("a budget holds",
           Fact("refusal") == kOutOfMemory &&
               reached <= budget + (Fact("full_NVML") ? 0 : 4 * kMiB) &&

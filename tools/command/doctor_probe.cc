@@ -56,6 +56,7 @@ class Probe {
            (error = Call("cuMemAlloc_v2", &block, kBudgetStep)) == 0)
       blocks.push_back(block);
     Fact("refusal", error);
+    Fact("granted", blocks.size() * kBudgetStep);
     Checkpoint("full");
     for (const Pointer held : blocks) Call("cuMemFree_v2", held);
     Fact("retry_error", Call("cuMemAlloc_v2", &block, kBudgetStep));
