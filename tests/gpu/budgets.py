@@ -103,7 +103,13 @@ def convolve_with_no_room():
     convolve()
 
 
-PROGRAMS = [growing_tensors, first_use_while_full, first_collective, convolve, convolve_with_no_room]
+PROGRAMS = [
+    growing_tensors,
+    first_use_while_full,
+    first_collective,
+    convolve,
+    convolve_with_no_room,
+]
 
 if __name__ == "__main__":
     os.environ.pop("XLA_PYTHON_CLIENT_PREALLOCATE", None)
