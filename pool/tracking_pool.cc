@@ -13,7 +13,8 @@ constexpr Bytes kLargestHold = Bytes{1} << 48;
 
 }  // namespace
 
-TrackingPool::TrackingPool(Region& region, Clock clock) : ledger_(region, clock) {}
+TrackingPool::TrackingPool(Region& region, Clock clock, Clock coarse_clock)
+    : ledger_(region, clock, coarse_clock) {}
 
 void TrackingPool::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   const int device = ledger_.device_count();
@@ -41,19 +42,18 @@ void TrackingPool::Allocate(Block block, Upstream& upstream) {
 }
 
 void TrackingPool::Route(const Block& block, Upstream& upstream) {
-  if (IsEstimated(block)) {
-    JudgeAndForward(block, estimators_[block.device]->GrowthFor(block), upstream);
-  } else if (KernelJudges(block)) {
-    Forward(block, upstream);
-  } else if (block.kind == Kind::kManaged &&
-             (ledger_.Counts(block) || ledger_.account(block.device).HasBudget())) {
-    JudgeAndForward(block, block.size, upstream);
-  } else if (RamAccount* const ram = ledger_.ram();
-             ram != nullptr && IsPinned(block.kind) && (ram->HasFloor() || block.size >= kMiB)) {
-    JudgeAndPin(block, *ram, upstream);
-  } else {
-    Forward(block, upstream);
+  if (IsEstimated(block))
+    return JudgeAndForward(block, estimators_[block.device]->GrowthFor(block), upstream);
+  if (KernelJudges(block)) return Forward(block, upstream);
+  if (block.kind == Kind::kManaged &&
+      (ledger_.Counts(block) || ledger_.account(block.device).HasBudget())) {
+    return JudgeAndForward(block, block.size, upstream);
   }
+  // Reading what is available takes longer than pinning a small block.
+  RamAccount* const ram = IsPinned(block.kind) ? ledger_.ram() : nullptr;
+  if (ram != nullptr && (ram->HasFloor() || block.size >= kMiB))
+    return JudgeAndPin(block, *ram, upstream);
+  Forward(block, upstream);
 }
 
 void TrackingPool::JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream) {

@@ -44,7 +44,7 @@ class Upstream {
 // each request is passed upstream as it is, and recorded.
 class TrackingPool {
  public:
-  TrackingPool(Region& region, Clock clock);
+  TrackingPool(Region& region, Clock clock, Clock coarse_clock = nullptr);
 
   void AddDevice(const DeviceInfo& info, Limit warn, Peers* peers = nullptr);
 

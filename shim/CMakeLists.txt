@@ -18,6 +18,7 @@ add_library(cumemshim SHARED
   hooks/array_hooks.cc
   hooks/block_hooks.cc
   hooks/context_hooks.cc
+  hooks/dlclose_hook.cc
   hooks/dlsym_entry.S
   hooks/exports.cc
   hooks/follow_up.cc
@@ -56,6 +57,8 @@ add_library(cumemshim SHARED
   stacks/line_helper.cc
   stacks/module_map.cc
   stacks/stack_capture.cc
+  stacks/stack_memo.cc
+  stacks/unwind.cc
   state/group_file.cc
   state/held_lock.cc
   state/old_files.cc

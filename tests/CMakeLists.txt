@@ -34,6 +34,7 @@ add_executable(e2e_tests
   e2e/route_test.cc
   e2e/runtime_budget_test.cc
   e2e/runtime_test.cc
+  e2e/stack_test.cc
   e2e/state_test.cc
   e2e/unified_test.cc)
 target_link_libraries(e2e_tests PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
@@ -55,3 +56,8 @@ add_executable(unit_tests
 target_link_libraries(unit_tests PRIVATE cumemshim_reporter cumemshim_decoders GTest::gmock_main)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_test(NAME unit COMMAND unit_tests)
+
+# Most of the time to compile or lint a test goes on GoogleTest's headers, so the files share it.
+set_target_properties(e2e_tests unit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+# It needs cuda.h in another form than the others do.
+set_source_files_properties(unit/hook_list_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -17,9 +17,10 @@ Block AsBlock(const Commitment& hidden) {
 
 }  // namespace
 
-Ledger::Ledger(Region& region, Clock clock)
+Ledger::Ledger(Region& region, Clock clock, Clock coarse_clock)
     : region_(region),
       clock_(clock),
+      coarse_clock_(coarse_clock != nullptr ? coarse_clock : clock),
       start_(clock()),
       sites_(region),
       pools_(region),
@@ -69,7 +70,7 @@ void Ledger::ChangeSite(const Block& block, int sign) {
     site.count_at_peak.store(site.count.load(kRelaxed), kRelaxed);
     site.epoch.store(epoch, kRelaxed);
   }
-  const std::uint64_t now = Now();
+  const std::uint64_t now = SaturatingSub(coarse_clock_(), start_);
   if (now > region_.process.last_change.load(kRelaxed) + kLastChangeStep)
     region_.process.last_change.store(now, kRelaxed);
   const std::uint64_t count = site.count.fetch_add(sign, kRelaxed);

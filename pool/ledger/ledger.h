@@ -37,7 +37,8 @@ struct Commitment {
 class Ledger {
  public:
   // A region that has GPUs already is taken as it is, to be read.
-  Ledger(Region& region, Clock clock);
+  // `coarse_clock` is cheaper, and may lag a few milliseconds.
+  Ledger(Region& region, Clock clock, Clock coarse_clock = nullptr);
 
   // Nanoseconds since the ledger was made.
   std::uint64_t Now() const { return clock_() - start_; }
@@ -92,6 +93,7 @@ class Ledger {
 
   Region& region_;
   const Clock clock_;
+  const Clock coarse_clock_;
   const std::uint64_t start_;
   std::array<std::unique_ptr<DeviceAccount>, kMaxDevices> accounts_;
   std::unique_ptr<HostAccount> host_account_;

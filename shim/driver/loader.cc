@@ -7,6 +7,12 @@
 #include <cstring>
 #include <initializer_list>
 
+// The linker's marks for the start of this library and the end of its code.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[];
+extern "C" [[gnu::visibility("hidden")]] const char __etext[];
+// NOLINTEND(bugprone-reserved-identifier)
+
 namespace cumemshim {
 namespace {
 
@@ -52,7 +58,10 @@ bool InSameModule(const void* one, const void* other) {
          first.dli_fbase == second.dli_fbase;
 }
 
-bool IsOurs(const void* address) { return InSameModule(address, &driver); }
+bool IsOurs(std::uintptr_t code) {
+  return code >= reinterpret_cast<std::uintptr_t>(__ehdr_start) &&
+         code < reinterpret_cast<std::uintptr_t>(__etext);
+}
 
 void* OpenDriver(Load load) {
   if (driver == nullptr && (load == Load::kIfNeeded || DriverMayBeLoaded())) {

@@ -1,6 +1,7 @@
 // Reaches the dynamic loader and the driver without passing through our own dlsym.
 #pragma once
 
+#include <cstdint>
 namespace cumemshim {
 
 using DlsymFunction = void* (*)(void*, const char*);
@@ -11,7 +12,8 @@ void* Find(void* handle, const char* name);
 // The same, but a failure leaves nothing behind for the host's next dlerror.
 void* FindQuietly(void* handle, const char* name);
 bool InSameModule(const void* one, const void* other);
-bool IsOurs(const void* address);
+bool IsOurs(std::uintptr_t code);
+inline bool IsOurs(const void* code) { return IsOurs(reinterpret_cast<std::uintptr_t>(code)); }
 
 enum class Load { kNever, kIfNeeded };
 // The handle is never closed, so the driver's functions stay valid.

@@ -97,7 +97,8 @@ CUcontext DriverQueries::CurrentContext() const {
 
 int DriverQueries::CurrentDevice() const {
   CUdevice device = -1;
-  return current_device_(&device) ? device : -1;
+  // A query that fails takes the driver a microsecond.
+  return CurrentContext() != nullptr && current_device_(&device) ? device : -1;
 }
 
 int DriverQueries::DeviceOf(CUstream stream) const {

@@ -22,8 +22,7 @@ void Interception::FollowUp() {
 
   const int device = Device();
   AttributeHiddenMemory();
-  // Other processes change what the device can give. Next to a kernel request, asking is cheap.
-  if (marker.granted != 0 || RanShort()) shim_.UpdateCapacity(device);
+  if (RanShort() || shim_.CapacityIsStale(device)) shim_.UpdateCapacity(device);
   if (marker.warning)
     AlertWarning(shim_, *marker.warning, Site(Kind::kOther, device),
                  result_ == CUDA_ERROR_OUT_OF_MEMORY);

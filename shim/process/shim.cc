@@ -67,7 +67,8 @@ void CheckBudgetsApply(const Settings& settings, const std::vector<GpuDescriptio
 
 }  // namespace
 
-Shim::Shim(Region& region) : region_(region), pool_(region, MonotonicNanoseconds) {}
+Shim::Shim(Region& region)
+    : region_(region), pool_(region, MonotonicNanoseconds, CoarseNanoseconds) {}
 
 Shim* Shim::Get() {
   Shim* shim = instance.load(std::memory_order_acquire);
@@ -218,7 +219,7 @@ void Shim::UpdateCapacity(int device) {
   if (ledger().account(device).ram() != nullptr || driver_.CurrentDevice() != device) return;
   if (const std::optional<Bytes> free = driver_.FreeMemory()) {
     ledger().account(device).SetFree(*free);
-    capacity_expires_[device] = MonotonicNanoseconds() + kCapacityLife;
+    capacity_expires_[device] = CoarseNanoseconds() + kCapacityLife;
   }
 }
 
@@ -232,7 +233,7 @@ void Shim::UpdateCapacityByNvml(int device) {
 }
 
 bool Shim::CapacityIsStale(int device) const {
-  return MonotonicNanoseconds() >= capacity_expires_[device].load(std::memory_order_relaxed);
+  return CoarseNanoseconds() >= capacity_expires_[device].load(std::memory_order_relaxed);
 }
 
 }  // namespace cumemshim

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 
+#include <ctime>
 #include "pool/settings/settings.h"
 #include "pool/tracking_pool.h"
 #include "shim/audit/cupti_audit.h"
@@ -23,6 +24,13 @@ namespace cumemshim {
 
 inline std::uint64_t MonotonicNanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// The same clock as of the kernel's last tick, for a fifth of the cost.
+inline std::uint64_t CoarseNanoseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::uint64_t(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
 }
 
 // All the state of one process. It is made at the first sign of a GPU and never destroyed, since

@@ -1,56 +1,78 @@
 #include "shim/stacks/stack_capture.h"
 
-#include <unwind.h>
-
-#include <array>
-
-#include "pool/settings/settings.h"
+#include <pthread.h>
+#include <atomic>
+#include "shim/driver/loader.h"
 #include "shim/process/fork_gate.h"
 #include "shim/process/guard.h"
-
-// The linker's marks for the start of this library and the end of its code.
-// NOLINTBEGIN(bugprone-reserved-identifier)
-extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[];
-extern "C" [[gnu::visibility("hidden")]] const char __etext[];
-// NOLINTEND(bugprone-reserved-identifier)
+#include "shim/stacks/unwind.h"
 
 namespace cumemshim {
 namespace {
 
-struct Walk {
-  std::size_t wanted;
-  std::size_t count = 0;
-  std::array<std::uintptr_t, kMaxStackDepth> addresses;
+struct ThreadMemo {
+  StackMemo stacks;
+  std::uint64_t generation = 0;
 };
 
-bool IsOurCode(std::uintptr_t address) {
-  return address >= reinterpret_cast<std::uintptr_t>(__ehdr_start) &&
-         address < reinterpret_cast<std::uintptr_t>(__etext);
+constinit std::atomic<std::uint64_t> generation = 0;
+constinit thread_local ThreadMemo* thread_memo [[gnu::tls_model("initial-exec")]] = nullptr;
+
+void DeleteAtThreadExit(ThreadMemo* memo) {
+  static const std::optional<pthread_key_t> key = [] {
+    const auto destroy = [](void* /*memo*/) {
+      Guard([] { delete std::exchange(thread_memo, nullptr); });
+    };
+    pthread_key_t made{};
+    return pthread_key_create(&made, destroy) == 0 ? std::optional(made) : std::nullopt;
+  }();
+  if (key) pthread_setspecific(*key, memo);
 }
 
-_Unwind_Reason_Code Step(_Unwind_Context* context, void* state) {
-  Walk& walk = *static_cast<Walk*>(state);
-  const std::uintptr_t address = _Unwind_GetIP(context);
-  if (address != 0 && !IsOurCode(address)) walk.addresses[walk.count++] = address;
-  return walk.count == walk.wanted ? _URC_END_OF_STACK : _URC_NO_REASON;
+StackMemo& ThisThreadsMemo() {
+  if (thread_memo == nullptr) DeleteAtThreadExit(thread_memo = new ThreadMemo);
+  const std::uint64_t now = generation.load(std::memory_order_acquire);
+  if (std::exchange(thread_memo->generation, now) != now) thread_memo->stacks.Clear();
+  return thread_memo->stacks;
 }
 
 }  // namespace
 
-SiteId StackCapture::Capture(SiteKey key, int depth) {
-  Walk walk;
-  walk.wanted = depth;
-  std::array<Frame, kMaxStackDepth> frames;
+SiteId StackCapture::Capture(const SiteKey& key, int depth) {
+  const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  // Addresses leave the top 16 bits free.
+  const StackMemo::Start start{depth != 0 ? frame : 0,
+                               reinterpret_cast<std::uintptr_t>(key.call.data()) |
+                                   Index(key.kind) << 48 | std::uint64_t(key.device) << 56};
+  const std::optional<SiteId> known =
+      key.kind != Kind::kHidden ? ThisThreadsMemo().Find(start) : std::nullopt;
+  // Not a tail call, since the frame must stay.
+  const volatile SiteId site = known ? *known : Learn(key, depth, frame, start);
+  return site;
+}
+
+SiteId StackCapture::Learn(SiteKey key, int depth, std::uintptr_t frame, StackMemo::Start start) {
+  std::vector<UnwoundFrame> unwound;
+  std::vector<Frame> frames;
   if (depth != 0) {
     const NoFork no_fork;
-    {
-      const Bookkeeping paused(false);  // Most of our time is spent here, with no lock of ours.
-      _Unwind_Backtrace(Step, &walk);
+    unwound = Unwind(frame, depth);
+    std::vector<std::uintptr_t> addresses;
+    for (const UnwoundFrame& caller : unwound) {
+      if (!IsOurs(caller.address)) addresses.push_back(caller.address);
     }
-    modules_.Translate({walk.addresses.data(), walk.count}, frames.data());
+    frames.resize(addresses.size());
+    modules_.Translate(addresses, frames.data());
   }
-  key.stack = {frames.data(), walk.count};
-  return sites_.InternSite(key);
+  key.stack = frames;
+  const SiteId site = sites_.InternSite(key);
+  // Hidden memory is rare, and has more to its key.
+  if (key.kind == Kind::kHidden) return site;
+  const auto words = depth != 0 ? DecidingWords(frame, unwound) : std::vector<StackWord>();
+  if (words) ThisThreadsMemo().Add(start, *words, site);
+  return site;
 }
+
+void ForgetStacks() { ++generation; }
 
 }  // namespace cumemshim

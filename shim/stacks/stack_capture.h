@@ -2,6 +2,7 @@
 
 #include "pool/region/site_table.h"
 #include "shim/stacks/module_map.h"
+#include "shim/stacks/stack_memo.h"
 
 namespace cumemshim {
 
@@ -10,11 +11,17 @@ class StackCapture {
  public:
   explicit StackCapture(SiteTable& sites) : sites_(sites), modules_(sites) {}
 
-  SiteId Capture(SiteKey key, int depth);
+  // The key's `call` must be a constant.
+  [[gnu::noinline]] SiteId Capture(const SiteKey& key, int depth);
 
  private:
+  SiteId Learn(SiteKey key, int depth, std::uintptr_t frame, StackMemo::Start start);
+
   SiteTable& sites_;
   ModuleMap modules_;
 };
+
+// Other code may come to lie at the same addresses.
+void ForgetStacks();
 
 }  // namespace cumemshim

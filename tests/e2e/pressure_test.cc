@@ -114,5 +114,11 @@ TEST(Problems, AnIdleCacheThatCrowdsOutALibraryIsNamed) {
   EXPECT_THAT(run.err, HasSubstr("to free: 900 MiB sits idle in PyTorch's cache"));
 }
 
+TEST(Problems, AFailureInsideCudnnIsToldOfXlasBlock) {
+  const Outcome run = RunScenario("XlaCrowdsOutCudnn", WithTorch());
+  EXPECT_EQ(WithField(run.Report()["events"], "type", "oom")["owner"], "cuDNN");
+  EXPECT_THAT(run.err, HasSubstr("to free: 1.46 GiB was taken by XLA"));
+}
+
 }  // namespace
 }  // namespace e2e

@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include <filesystem>
 #include "tests/programs/kernels.h"
 #include "tests/programs/scenario.h"
 #include "tests/programs/torch.h"
@@ -209,4 +210,17 @@ SCENARIO(CacheCrowdsOutALibrary) {
   torch.free(torch.allocate(900 * kMiB));
   CUdeviceptr block = 0;
   CHECK_FAILS(cuMemAlloc(&block, 512 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+// A library is known by its file's name, so copies of one allocator play both.
+SCENARIO(XlaCrowdsOutCudnn) {
+  StartCuda();
+  const Torch torch;
+  const auto allocate_as = [&](const std::string& name, std::size_t size) {
+    std::filesystem::copy_file(torch.folder + "libc10_cuda.so", name);
+    return reinterpret_cast<decltype(torch.allocate)>(
+        dlsym(dlopen(name.c_str(), RTLD_NOW), "TorchAllocate"))(size);
+  };
+  CHECK(allocate_as("./xla_cuda_plugin.so", 1500 * kMiB) == 0);
+  CHECK(allocate_as("./libcudnn.so.9", 100 * kMiB) != 0);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <fstream>
 #include <vector>
+#include "absl/strings/str_cat.h"
 #include "include/cumemshim.h"
 #include "tools/command/witness.h"
 
@@ -74,7 +75,8 @@ class Probe {
   }
 
   void Checkpoint(const std::string& name) {
-    for (const auto& [witness, bytes] : AskWitnesses()) Fact(name + "_" + witness, bytes);
+    for (const auto& [witness, bytes] : AskWitnesses())
+      Fact(absl::StrCat(name, "_", witness), bytes);
     cumemshim_write_report((folder_ + "/" + name + ".json").c_str());
   }
 

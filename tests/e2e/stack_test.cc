@@ -1,0 +1,40 @@
+// A remembered stack is never taken for another.
+#include <set>
+
+#include "tests/e2e/harness.h"
+
+namespace e2e {
+namespace {
+
+TEST(Stacks, ThatStartFromOneStackPointerAreToldApart) {
+  const Json leaks = RunScenario("AlikeStacks").Report()["leaks"];
+  EXPECT_EQ(leaks.size(), 16);
+  for (const Json& leak : leaks) {
+    std::uint64_t path = 0;
+    for (const Json& frame : leak["stack"]) {
+      const std::string function = frame["function"];
+      if (CountOf(function, "::Left(") + CountOf(function, "::Right(") != 0)
+        path = path * 2 + CountOf(function, "::Right(");
+    }
+    EXPECT_EQ(leak["count"], 200);
+    EXPECT_EQ(leak["bytes"], 200 * (path + 1));
+  }
+}
+
+TEST(Stacks, AboveASignalHandlerAreToldApart) {
+  const Json leaks = RunScenario("AllocateInASignalHandler").Report()["leaks"];
+  ASSERT_EQ(leaks.size(), 2);
+  EXPECT_EQ(leaks[0]["count"], 3);
+}
+
+TEST(Stacks, InALibraryThatTookAnothersPlaceAreItsOwn) {
+  const Json leaks =
+      RunScenario("ReloadAsAnotherPlugin", {{"PLUGIN", Program("libplugin.so")}}).Report()["leaks"];
+  std::set<std::string> modules;
+  for (const Json& leak : leaks)
+    modules.insert(std::filesystem::path(leak["stack"][0]["module"]).filename());
+  EXPECT_THAT(modules, testing::ElementsAre("first.so", "other.so"));
+}
+
+}  // namespace
+}  // namespace e2e
