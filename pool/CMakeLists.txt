@@ -1,8 +1,10 @@
 add_library(cumemshim_pool STATIC
   budget/allowance.cc
   budget/graph_room.cc
+  explaining.cc
   figures.cc
   fragmentation.cc
+  judging.cc
   ledger/block_map.cc
   ledger/device_account.cc
   ledger/estimator.cc

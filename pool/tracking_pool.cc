@@ -1,17 +1,10 @@
 #include "pool/tracking_pool.h"
 
 #include <algorithm>
-#include "absl/cleanup/cleanup.h"
+
 #include "pool/fragmentation.h"
-#include "pool/survey.h"
 
 namespace cumemshim {
-namespace {
-
-// Programs do ask for SIZE_MAX bytes, and a sum of holds must not overflow.
-constexpr Bytes kLargestHold = Bytes{1} << 48;
-
-}  // namespace
 
 TrackingPool::TrackingPool(Region& region, Clock clock, Clock coarse_clock)
     : ledger_(region, clock, coarse_clock) {}
@@ -25,53 +18,6 @@ void TrackingPool::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
 
 bool TrackingPool::IsEstimated(const Block& block) const {
   return ledger_.Counts(block) && !ledger_.account(block.device).TrustsKernel();
-}
-
-bool TrackingPool::KernelJudges(const Block& block) const {
-  return ledger_.Counts(block) &&
-         (block.kind != Kind::kManaged || ledger_.region().devices[block.device].commits_managed);
-}
-
-void TrackingPool::Allocate(Block block, Upstream& upstream) {
-  HostAccount* const host = IsPinned(block.kind) ? ledger_.host_account() : nullptr;
-  if (host == nullptr) return Route(block, upstream);
-  const Admission admission = host->Admit(block.size);
-  const absl::Cleanup settle = [&] { host->EndHold(admission.held); };
-  upstream.Judged(block.device, block.size, admission);
-  if (!admission.refused) Route(block, upstream);
-}
-
-void TrackingPool::Route(const Block& block, Upstream& upstream) {
-  if (IsEstimated(block))
-    return JudgeAndForward(block, estimators_[block.device]->GrowthFor(block), upstream);
-  if (KernelJudges(block)) return Forward(block, upstream);
-  if (block.kind == Kind::kManaged &&
-      (ledger_.Counts(block) || ledger_.account(block.device).HasBudget())) {
-    return JudgeAndForward(block, block.size, upstream);
-  }
-  // Reading what is available takes longer than pinning a small block.
-  RamAccount* const ram = IsPinned(block.kind) ? ledger_.ram() : nullptr;
-  if (ram != nullptr && (ram->HasFloor() || block.size >= kMiB))
-    return JudgeAndPin(block, *ram, upstream);
-  Forward(block, upstream);
-}
-
-void TrackingPool::JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream) {
-  DeviceAccount& account = ledger_.account(block.device);
-  const Admission admission = account.Admit(growth, /*may_refuse=*/true);
-  const absl::Cleanup settle = [&] { account.EndHold(admission.held); };
-  upstream.Judged(block.device, growth, admission);
-  if (!admission.refused) Forward(block, upstream);
-}
-
-void TrackingPool::JudgeAndPin(const Block& block, RamAccount& ram, Upstream& upstream) {
-  const Bytes growth = block.kind == Kind::kRegistered ? upstream.NotYetResident() : block.size;
-  const Admission admission =
-      ram.Admit(growth, /*may_refuse=*/growth != 0, std::min(growth, kLargestHold),
-                /*cpu_side=*/block.kind == Kind::kRegistered);
-  const absl::Cleanup settle = [&] { ram.EndHold(admission.held); };
-  upstream.Judged(block.device, growth, admission);
-  if (!admission.refused) Forward(block, upstream);
 }
 
 RamAccount* TrackingPool::UnseenRam(const Block& block) const {
@@ -227,71 +173,6 @@ void TrackingPool::StopTrustingKernel(int device, Distrust why) {
   ledger_.account(device).StopTrustingKernel(why);
   for (const auto& [address, block] : blocks_.List()) {
     if (block.device == device) estimators_[device]->Add(address, block);
-  }
-}
-
-// Explaining a failure walks every block, and a program may fail in a loop.
-bool TrackingPool::MaySearch() { return searches_left_ > 0 && searches_left_-- > 0; }
-
-void TrackingPool::ExplainBadFree(Address address, const std::optional<Block>& block,
-                                  Event& event) {
-  const auto blame = [&](Mistake mistake, SiteId block_site) {
-    event.mistake = mistake;
-    event.block_site = block_site;
-    event.device = ledger_.region().sites[Index(block_site)].device;
-  };
-  event.mistake = Mistake::kUnknownPointer;
-  if (const std::optional<Block> exact = block ? block : virtual_memory_.MappedAt(address)) {
-    return blame(Mistake::kWrongFamily, exact->site);
-  }
-  // Addresses are reused, so a live block comes before the history.
-  for (const auto& [start, live] : MaySearch() ? blocks_.List() : std::vector<PlacedBlock>()) {
-    const bool inside = Index(address) - Index(start) < live.size;
-    if (inside && live.kind != Kind::kArray) return blame(Mistake::kInterior, live.site);
-  }
-  if (const std::optional<PastFree> past = frees_.Find(address)) {
-    blame(Mistake::kDoubleFree, past->allocated_at);
-    event.earlier_free = past->freed_at;
-  }
-}
-
-void TrackingPool::ExplainOutOfMemory(Event& event) {
-  const Breakdown now = ledger_.account(event.device).Read().now;
-  if (event.requested == 0 || now.Reserved() - now.in_use < event.requested || !MaySearch()) return;
-  Bytes trapped = 0;
-  AllocatorSnapshot worst;
-  for (const AllocatorSnapshot& allocator : MeasureAllocators(ledger_, blocks_.List())) {
-    if (allocator.device != event.device) continue;
-    trapped += allocator.trapped;
-    if (allocator.trapped > worst.trapped) worst = allocator;
-  }
-  if (trapped < event.requested) return;
-  event.trapped = trapped;
-  if (!worst.held_by.empty()) event.block_site = worst.held_by[0].site;
-  if (event.cause == Cause::kDeviceFull) event.cause = Cause::kFragmentation;
-}
-
-void TrackingPool::Survey(Event& event) {
-  SurveySites(ledger_.region(), event);
-  event.has_scene = true;
-  Scene& scene = event.scene;
-  const DeviceAccount& account = ledger_.account(event.device);
-  const Bytes beyond_room = SaturatingAdd(event.gauge.Room(), event.shortfall);
-  const bool would_fit =
-      event.gauge.limiter == Limiter::kHostBudget ||
-      (event.gauge.limiter == Limiter::kBudget && event.requested <= account.total() &&
-       beyond_room <= account.ReadDevice().Room());
-  if (would_fit && event.shortfall != 0)
-    scene.sufficient_budget = SaturatingAdd(event.gauge.limit, event.shortfall);
-  if (event.cause == Cause::kSystemRam && ledger_.ram() != nullptr)
-    scene.system = ledger_.ram()->Figures();
-  if (event.on_host) return;
-  scene.managed = account.managed();
-  scene.figures = ledger_.account(event.device).Read().now;
-  if (scene.figures.pool_idle == 0 || !MaySearch()) return;
-  for (const AllocatorSnapshot& allocator : MeasureAllocators(ledger_, blocks_.List())) {
-    if (allocator.device == event.device && allocator.purpose != Purpose::kBlocks)
-      scene.releasable += allocator.releasable;
   }
 }
 

@@ -32,6 +32,7 @@ add_library(cumemshim SHARED
   hooks/pool_hooks.cc
   hooks/pytorch_notice.cc
   hooks/query_hooks.cc
+  hooks/shortage.cc
   hooks/unwrapped.cc
   hooks/virtual_hooks.cc
   kernel/call_marker.cc
@@ -54,6 +55,7 @@ add_library(cumemshim SHARED
   process/report_paths.cc
   process/reports.cc
   process/shim.cc
+  process/startup.cc
   stacks/line_helper.cc
   stacks/module_map.cc
   stacks/stack_capture.cc

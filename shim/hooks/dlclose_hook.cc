@@ -24,6 +24,8 @@ DlcloseFunction NextDlclose() {
 CUMEMSHIM_EXPORT int Wrap_dlclose(void* library) __asm__("dlclose");
 
 int Wrap_dlclose(void* library) {
+  // Before, for a thread that loads something in its place at once; after, for its destructors.
+  ForgetStacks();
   const int result = NextDlclose()(library);
   ForgetStacks();
   return result;

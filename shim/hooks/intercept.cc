@@ -3,39 +3,10 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "shim/pressure/alerts.h"
-#include "shim/pressure/callback.h"
+
 #include "shim/process/guard.h"
 
 namespace cumemshim {
-
-namespace {
-
-// A callback that always claims to have freed something must not hang the program.
-constexpr int kMostRetries = 100;
-
-// Returns whether room was made for another attempt.
-bool Relieve(Interception& interception, int attempt) {
-  // The runtime holds its own locks around other calls, and the callback will call it.
-  const bool may_call_back = interception.is_allocation;
-  if (interception.result() != CUDA_ERROR_OUT_OF_MEMORY) {
-    if (may_call_back && interception.marker.warning)
-      CallPressureCallback(interception.marker.warning->AsEvent());
-    return false;
-  }
-  bool trimmed = false;
-  std::optional<Event> event;
-  Guard([&] {
-    trimmed = attempt == 0 && interception.TrimIdleMemory();
-    if (!trimmed) event = interception.OutOfMemory();
-  });
-  if (!event) return trimmed;
-  if (may_call_back && attempt < kMostRetries && CallPressureCallback(*event)) return true;
-  Guard([&] { AlertOutOfMemory(interception.shim(), *event, interception.kind()); });
-  return false;
-}
-
-}  // namespace
 
 CUresult Intercept(const Call& call, Purpose purpose, absl::FunctionRef<void(Interception&)> work) {
   Shim* const shim = in_bookkeeping ? nullptr : Shim::TrackingOrLateStart();
@@ -44,7 +15,7 @@ CUresult Intercept(const Call& call, Purpose purpose, absl::FunctionRef<void(Int
     Interception interception(*shim, call, purpose, attempt != 0);
     Guard([&] { work(interception); });
     const CUresult result = interception.Finish();
-    if (!interception.RanShort() || !Relieve(interception, attempt)) return result;
+    if (!interception.RanShort() || !interception.Relieve(attempt)) return result;
   }
 }
 

@@ -38,16 +38,14 @@ class Interception {
   CUresult Finish();
   // After Finish.
   bool RanShort() const { return marker.warning || result_ == CUDA_ERROR_OUT_OF_MEMORY; }
-  // Gives back idle pool memory after a refusal of ours. Returns whether there was any.
-  bool TrimIdleMemory();
-  // The event for a call that failed for memory.
-  Event OutOfMemory();
+  // Returns whether room was made for another attempt; if not, a failure is reported.
+  bool Relieve(int attempt);
 
   Shim& shim() const { return shim_; }
   std::optional<CUresult> result() const { return result_; }
   std::uint64_t nanoseconds() const { return nanoseconds_; }
   bool is_retry() const { return is_retry_; }
-  Kind kind() const { return kind_; }
+
   // The GPU that the call concerns, or else the current one, or else 0.
   int Device() const;
 
@@ -71,6 +69,9 @@ class Interception {
   void AttributeHiddenMemory();
   void RestoreLocalMemory();
   void EndHolds();
+  // shortage.cc
+  bool TrimIdleMemory();
+  Event OutOfMemory();
 
   Shim& shim_;
   const Call& call_;

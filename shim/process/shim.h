@@ -86,6 +86,7 @@ class Shim {
  private:
   explicit Shim(Region& region);
   void OpenFiles();
+  void StartTracking();
   void WatchHost(bool integrated);
   void AddDevice(GpuDescription gpu);
 

@@ -18,9 +18,13 @@ struct ThreadMemo {
 constinit std::atomic<std::uint64_t> generation = 0;
 constinit thread_local ThreadMemo* thread_memo [[gnu::tls_model("initial-exec")]] = nullptr;
 
+// A destructor that calls CUDA after ours has run must not make another.
+constinit thread_local bool thread_is_ending [[gnu::tls_model("initial-exec")]] = false;
+
 void DeleteAtThreadExit(ThreadMemo* memo) {
   static const std::optional<pthread_key_t> key = [] {
     const auto destroy = [](void* /*memo*/) {
+      thread_is_ending = true;
       Guard([] { delete std::exchange(thread_memo, nullptr); });
     };
     pthread_key_t made{};
@@ -28,6 +32,9 @@ void DeleteAtThreadExit(ThreadMemo* memo) {
   }();
   if (key) pthread_setspecific(*key, memo);
 }
+
+// Hidden memory is rare, and has more to its key.
+bool MayRemember(const SiteKey& key) { return key.kind != Kind::kHidden && !thread_is_ending; }
 
 StackMemo& ThisThreadsMemo() {
   if (thread_memo == nullptr) DeleteAtThreadExit(thread_memo = new ThreadMemo);
@@ -45,7 +52,7 @@ SiteId StackCapture::Capture(const SiteKey& key, int depth) {
                                reinterpret_cast<std::uintptr_t>(key.call.data()) |
                                    Index(key.kind) << 48 | std::uint64_t(key.device) << 56};
   const std::optional<SiteId> known =
-      key.kind != Kind::kHidden ? ThisThreadsMemo().Find(start) : std::nullopt;
+      MayRemember(key) ? ThisThreadsMemo().Find(start) : std::nullopt;
   // Not a tail call, since the frame must stay.
   const volatile SiteId site = known ? *known : Learn(key, depth, frame, start);
   return site;
@@ -66,8 +73,7 @@ SiteId StackCapture::Learn(SiteKey key, int depth, std::uintptr_t frame, StackMe
   }
   key.stack = frames;
   const SiteId site = sites_.InternSite(key);
-  // Hidden memory is rare, and has more to its key.
-  if (key.kind == Kind::kHidden) return site;
+  if (!MayRemember(key)) return site;
   const auto words = depth != 0 ? DecidingWords(frame, unwound) : std::vector<StackWord>();
   if (words) ThisThreadsMemo().Add(start, *words, site);
   return site;

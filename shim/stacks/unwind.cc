@@ -42,6 +42,15 @@ const std::uintptr_t* WordAt(std::uintptr_t address) {
   return reinterpret_cast<const std::uintptr_t*>(address);
 }
 
+// GCC may align a frame before it sets the frame pointer, which then does not say where the caller
+// is. Such a frame has a second copy of its return address.
+bool IsRealigned(const UnwoundFrame& frame, const UnwoundFrame& caller) {
+  constexpr std::size_t kWord = sizeof(std::uintptr_t);
+  return frame.frame_pointer % kWord == 0 &&
+         frame.frame_pointer + 2 * kWord < caller.stack_pointer &&
+         WordAt(frame.frame_pointer)[1] == caller.address;
+}
+
 // Registers are pushed first, so the highest copy is the one that will be restored.
 const std::uintptr_t* FindSaved(const UnwoundFrame& frame, const UnwoundFrame& caller) {
   constexpr int kMostPushed = 8;
@@ -86,7 +95,8 @@ std::optional<std::vector<StackWord>> DecidingWords(std::uintptr_t start,
         caller.stack_pointer - frame.stack_pointer > kLargestFrame)
       return std::nullopt;
     if (frame.frame_pointer >= frame.stack_pointer && frame.frame_pointer < caller.stack_pointer) {
-      if (saved_at == nullptr || *saved_at != frame.frame_pointer) return std::nullopt;
+      if (saved_at == nullptr || *saved_at != frame.frame_pointer || IsRealigned(frame, caller))
+        return std::nullopt;
       words.push_back({saved_at, frame.frame_pointer});
     }
     if (caller.frame_pointer != frame.frame_pointer) saved_at = FindSaved(frame, caller);

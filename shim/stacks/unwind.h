@@ -19,7 +19,7 @@ struct UnwoundFrame {
 std::vector<UnwoundFrame> Unwind(std::uintptr_t start, std::size_t depth);
 
 // The words that decide these frames, which must still be on the stack. Nothing where they cannot
-// be found: above a signal handler, and on any processor but x86-64.
+// be found: above a signal handler or a realigned frame, and on any processor but x86-64.
 std::optional<std::vector<StackWord>> DecidingWords(std::uintptr_t start,
                                                     const std::vector<UnwoundFrame>& frames);
 

@@ -21,6 +21,13 @@ TEST(Stacks, ThatStartFromOneStackPointerAreToldApart) {
   }
 }
 
+TEST(Stacks, ThroughARealignedFrameAreToldApart) {
+  const Json leaks = RunScenario("RealignedStacks").Report()["leaks"];
+  std::vector<std::uint64_t> totals;
+  for (const Json& leak : leaks) totals.push_back(leak["bytes"]);
+  EXPECT_THAT(totals, testing::ElementsAre(4 * 48, 4 * 32, 4 * 16));
+}
+
 TEST(Stacks, AboveASignalHandlerAreToldApart) {
   const Json leaks = RunScenario("AllocateInASignalHandler").Report()["leaks"];
   ASSERT_EQ(leaks.size(), 2);

@@ -48,6 +48,21 @@ FRAME("omit-frame-pointer") void Descend(unsigned path, int depth, std::size_t p
   asm volatile("" : : "r"(room));
 }
 
+[[gnu::noinline]] void Realigned(std::size_t size) {
+  alignas(64) std::array<char, 64> aligned{};
+  void* const room = alloca(size / 10000);
+  Descend(size - 1, kDepth, 0);
+  asm volatile("" : : "r"(room), "r"(aligned.data()));
+}
+
+// The alignment hides the difference between these two frames.
+template <std::size_t kFrame>
+[[gnu::noinline]] void CallRealigned() {
+  std::array<char, kFrame> frame{};
+  Realigned(kFrame);
+  asm volatile("" : : "r"(frame.data()));
+}
+
 void TakeEveryPath(unsigned seed) {
   std::vector<unsigned> paths(50 << kDepth);
   for (std::size_t i = 0; i < paths.size(); ++i) paths[i] = i % (1 << kDepth);
@@ -67,6 +82,15 @@ SCENARIO(AlikeStacks) {
     });
   }
   for (std::thread& thread : threads) thread.join();
+}
+
+SCENARIO(RealignedStacks) {
+  StartCuda();
+  for (int shift = 0; shift < 4; ++shift) {
+    void* const room = alloca(1);
+    for (const auto call : {CallRealigned<16>, CallRealigned<32>, CallRealigned<48>}) call();
+    asm volatile("" : : "r"(room));
+  }
 }
 
 SCENARIO(AllocateInASignalHandler) {

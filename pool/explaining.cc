@@ -1,0 +1,73 @@
+// Why a call failed, from the live blocks.
+#include "pool/fragmentation.h"
+#include "pool/survey.h"
+#include "pool/tracking_pool.h"
+
+namespace cumemshim {
+
+// Explaining a failure walks every block, and a program may fail in a loop.
+bool TrackingPool::MaySearch() { return searches_left_ > 0 && searches_left_-- > 0; }
+
+void TrackingPool::ExplainBadFree(Address address, const std::optional<Block>& block,
+                                  Event& event) {
+  const auto blame = [&](Mistake mistake, SiteId block_site) {
+    event.mistake = mistake;
+    event.block_site = block_site;
+    event.device = ledger_.region().sites[Index(block_site)].device;
+  };
+  event.mistake = Mistake::kUnknownPointer;
+  if (const std::optional<Block> exact = block ? block : virtual_memory_.MappedAt(address)) {
+    return blame(Mistake::kWrongFamily, exact->site);
+  }
+  // Addresses are reused, so a live block comes before the history.
+  for (const auto& [start, live] : MaySearch() ? blocks_.List() : std::vector<PlacedBlock>()) {
+    const bool inside = Index(address) - Index(start) < live.size;
+    if (inside && live.kind != Kind::kArray) return blame(Mistake::kInterior, live.site);
+  }
+  if (const std::optional<PastFree> past = frees_.Find(address)) {
+    blame(Mistake::kDoubleFree, past->allocated_at);
+    event.earlier_free = past->freed_at;
+  }
+}
+
+void TrackingPool::ExplainOutOfMemory(Event& event) {
+  const Breakdown now = ledger_.account(event.device).Read().now;
+  if (event.requested == 0 || now.Reserved() - now.in_use < event.requested || !MaySearch()) return;
+  Bytes trapped = 0;
+  AllocatorSnapshot worst;
+  for (const AllocatorSnapshot& allocator : MeasureAllocators(ledger_, blocks_.List())) {
+    if (allocator.device != event.device) continue;
+    trapped += allocator.trapped;
+    if (allocator.trapped > worst.trapped) worst = allocator;
+  }
+  if (trapped < event.requested) return;
+  event.trapped = trapped;
+  if (!worst.held_by.empty()) event.block_site = worst.held_by[0].site;
+  if (event.cause == Cause::kDeviceFull) event.cause = Cause::kFragmentation;
+}
+
+void TrackingPool::Survey(Event& event) {
+  SurveySites(ledger_.region(), event);
+  event.has_scene = true;
+  Scene& scene = event.scene;
+  const DeviceAccount& account = ledger_.account(event.device);
+  const Bytes beyond_room = SaturatingAdd(event.gauge.Room(), event.shortfall);
+  const bool would_fit =
+      event.gauge.limiter == Limiter::kHostBudget ||
+      (event.gauge.limiter == Limiter::kBudget && event.requested <= account.total() &&
+       beyond_room <= account.ReadDevice().Room());
+  if (would_fit && event.shortfall != 0)
+    scene.sufficient_budget = SaturatingAdd(event.gauge.limit, event.shortfall);
+  if (event.cause == Cause::kSystemRam && ledger_.ram() != nullptr)
+    scene.system = ledger_.ram()->Figures();
+  if (event.on_host) return;
+  scene.managed = account.managed();
+  scene.figures = ledger_.account(event.device).Read().now;
+  if (scene.figures.pool_idle == 0 || !MaySearch()) return;
+  for (const AllocatorSnapshot& allocator : MeasureAllocators(ledger_, blocks_.List())) {
+    if (allocator.device == event.device && allocator.purpose != Purpose::kBlocks)
+      scene.releasable += allocator.releasable;
+  }
+}
+
+}  // namespace cumemshim
