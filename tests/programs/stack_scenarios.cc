@@ -60,7 +60,7 @@ template <std::size_t kFrame>
 [[gnu::noinline]] void CallRealigned() {
   std::array<char, kFrame> frame{};
   Realigned(kFrame);
-  asm volatile("" : : "r"(frame.data()));
+  asm volatile("" : : "r"(&frame));
 }
 
 void TakeEveryPath(unsigned seed) {
@@ -88,7 +88,7 @@ SCENARIO(RealignedStacks) {
   StartCuda();
   for (int shift = 0; shift < 4; ++shift) {
     void* const room = alloca(1);
-    for (const auto call : {CallRealigned<16>, CallRealigned<32>, CallRealigned<48>}) call();
+    for (const auto call : {CallRealigned<48>, CallRealigned<32>, CallRealigned<16>}) call();
     asm volatile("" : : "r"(room));
   }
 }
