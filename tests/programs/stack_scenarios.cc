@@ -15,7 +15,11 @@ namespace {
 constexpr int kDepth = 4;
 
 // Built with and without a frame pointer; neither may become a tail call or merge with its twin.
+#if __has_cpp_attribute(gnu::optimize)
 #define FRAME(flag) [[gnu::noinline, gnu::optimize("O1", flag)]]
+#else
+#define FRAME(flag) [[gnu::noinline]]
+#endif
 
 void Descend(unsigned path, int depth, std::size_t padding);
 
