@@ -42,6 +42,8 @@ void AlertWarning(Shim& shim, const Warning& warning, SiteId site, bool call_fai
   Event event = warning.AsEvent();
   event.site = site;
   const bool prints = warning.printed && Logs(LogLevel::kWarn);
+  // Taken first, or the time spent below would look like a plateau.
+  const Snapshot growing = prints ? ReadGrowingSites(shim.ledger()) : Snapshot{};
   if (const std::optional<Event> known = shim.ledger().events().Find(event.key());
       prints || !known || !known->has_scene) {
     Survey(shim, event, event.cause == Cause::kOtherProcess || event.gauge.by_group != 0);
@@ -57,7 +59,7 @@ void AlertWarning(Shim& shim, const Warning& warning, SiteId site, bool call_fai
   Lines lines;
   if (warning.requested != 0) lines.push_back(kIndent + CallChain(described.origin));
   if (!call_failed) AddScene(described, lines);  // Else the OOM report is about to.
-  AddGrowth(GrowthNow(shim), Detail::kBrief, lines);
+  AddGrowth(DescribeGrowth(growing), Detail::kBrief, lines);
   Log(LogLevel::kWarn, lines);
   if (event.cause == Cause::kSystemRam) SyncStderr();
 }

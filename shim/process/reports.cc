@@ -86,9 +86,9 @@ std::string OwnerOf(Shim& shim, SiteId site) {
   return SiteIndex(snapshot, no_lines).OriginOf(site).owner;
 }
 
-Report GrowthNow(Shim& shim) {
+Report DescribeGrowth(const Snapshot& growing) {
   const QuietIo quiet;
-  return BuildReport({.at_exit = false}, ReadGrowingSites(shim.ledger()), {}, LinesFromHelper);
+  return BuildReport({.at_exit = false}, growing, {}, LinesFromHelper);
 }
 
 }  // namespace cumemshim

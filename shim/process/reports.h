@@ -20,7 +20,7 @@ EventReport DescribeNow(Shim& shim, const Event& event);
 
 // The library or allocator that calls CUDA there; empty for the program.
 std::string OwnerOf(Shim& shim, SiteId site);
-// A report of only the sites that are growing.
-Report GrowthNow(Shim& shim);
+// Names the sites from ReadGrowingSites.
+Report DescribeGrowth(const Snapshot& growing);
 
 }  // namespace cumemshim

@@ -84,8 +84,7 @@ SCENARIO(AGraphForEachToken) {
     CHECK(cuStreamSynchronize(stream));
     if (Fixed()) CHECK(cuGraphExecDestroy(executable));
   });
-  Checkpoint("serving");
-  if (std::getenv("KILLED") == nullptr) return;
+  if (std::getenv("KILLED") == nullptr) return Checkpoint("serving");
   CUdeviceptr block = 0;
   CHECK(cuMemAlloc(&block, 8 * kGiB - harness::NvmlUsed(0) - 512 * kMiB));
   raise(SIGKILL);
