@@ -14,14 +14,13 @@ namespace fs = std::filesystem;
 
 constexpr unsigned kSecondsBeforeHung = 300;
 bool on_gpu = false;
-// For a cross build: its folder, and the page size to give it.
+// The folder of a cross build.
 std::string emulated_root;
-std::string emulated_page;
 
 // The emulator is a program of this machine, and must not be given the preloads itself.
 void Emulate(Arguments& arguments, Environment& environment) {
   if (emulated_root.empty() || !arguments[0].starts_with(emulated_root)) return;
-  Arguments emulator = {"qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-p", emulated_page};
+  Arguments emulator = {"qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"};
   for (const char* name : {"LD_PRELOAD", "LD_LIBRARY_PATH"}) {
     emulator.insert(emulator.end(), {"-E", name + ("=" + environment[name])});
     environment.erase(name);
@@ -216,10 +215,7 @@ Json WithField(const Json& list, const std::string& field, const Json& value) {
 int main(int argc, char** argv) {
   testing::InitGoogleMock(&argc, argv);
   e2e::on_gpu = argc > 1 && std::string(argv[1]) == "--gpu";
-  if (argc > 3 && std::string(argv[1]) == "--emulate") {
-    e2e::emulated_root = argv[2];
-    e2e::emulated_page = argv[3];
-  }
+  if (argc > 2 && std::string(argv[1]) == "--emulate") e2e::emulated_root = argv[2];
   const int status = RUN_ALL_TESTS();
   std::filesystem::remove_all(e2e::Scratch());
   return status;
