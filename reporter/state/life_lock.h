@@ -21,9 +21,9 @@ inline bool TryLock(const Descriptor& file, off_t first, off_t count = 1) {
 }
 
 // Also true when there is no telling.
-inline bool IsLocked(const Descriptor& file, off_t first, off_t count = 1) {
+inline bool IsLocked(const Descriptor& file, off_t byte) {
   struct flock range {
-    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = count
+    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1
   };
   return fcntl(file.get(), F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
 }

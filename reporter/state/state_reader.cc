@@ -3,12 +3,12 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <cerrno>
-#include <chrono>
 
 #include <cstddef>
 #include <cstring>
 #include <memory>
 #include "absl/strings/str_cat.h"
+#include "pool/monotonic_clock.h"
 #include "pool/region/repair.h"
 #include "reporter/findings/build_report.h"
 #include "reporter/formats/json.h"
@@ -64,8 +64,7 @@ RegionPtr ReadRegion(const Descriptor& file) {
 
 // Nobody saw a dead process end, so its last change stands for that.
 std::uint64_t Age(const ProcessRecord& process, bool alive) {
-  const std::uint64_t now =
-      std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  const std::uint64_t now = MonotonicNanoseconds();
   const std::uint64_t age = std::max<std::uint64_t>(
       process.last_change, alive ? SaturatingSub(now, process.started_at) : 0);
   return std::min(age, LowWater::kLongestRun);

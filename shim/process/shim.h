@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <mutex>
 #include <string>
 
 #include <ctime>
+#include "pool/monotonic_clock.h"
 #include "pool/settings/settings.h"
 #include "pool/tracking_pool.h"
 #include "shim/audit/cupti_audit.h"
@@ -22,11 +22,7 @@
 
 namespace cumemshim {
 
-inline std::uint64_t MonotonicNanoseconds() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-// The same clock as of the kernel's last tick, for a fifth of the cost.
+// MonotonicNanoseconds as of the kernel's last tick, for a fifth of the cost.
 inline std::uint64_t CoarseNanoseconds() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);

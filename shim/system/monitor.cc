@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <csignal>
 #include <thread>
