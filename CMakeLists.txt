@@ -34,6 +34,18 @@ add_subdirectory(pool)
 add_subdirectory(reporter)
 add_subdirectory(shim)
 add_subdirectory(tools/command)
+# Most of the time to compile or lint a file goes on its headers, so the files share them.
+set_target_properties(cumemshim_pool cumemshim_reporter cumemshim PROPERTIES
+                      UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+# A call passes through a dozen small functions, and has some 100 ns for them all.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_lto LANGUAGES CXX)
+if(has_lto AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(cumemshim_pool PRIVATE -flto -ffat-lto-objects)
+  target_compile_options(cumemshim PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-flto> -fno-plt)
+  target_link_options(cumemshim PRIVATE -flto=auto)
+  target_link_options(cumemshim_reporter INTERFACE $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-fno-lto>)
+endif()
 if(CUMEMSHIM_TESTS)
   enable_testing()
   add_subdirectory(tests)

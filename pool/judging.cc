@@ -16,7 +16,7 @@ bool TrackingPool::KernelJudges(const Block& block) const {
          (block.kind != Kind::kManaged || ledger_.region().devices[block.device].commits_managed);
 }
 
-void TrackingPool::Allocate(Block block, Upstream& upstream) {
+void TrackingPool::Judge(const Block& block, Upstream& upstream) {
   HostAccount* const host = IsPinned(block.kind) ? ledger_.host_account() : nullptr;
   if (host == nullptr) return Route(block, upstream);
   const Admission admission = host->Admit(block.size);

@@ -17,7 +17,7 @@ void TrackingPool::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
 }
 
 bool TrackingPool::IsEstimated(const Block& block) const {
-  return ledger_.Counts(block) && !ledger_.account(block.device).TrustsKernel();
+  return ledger_.Counts(block) && !ledger_.TrustsKernel(block.device);
 }
 
 RamAccount* TrackingPool::UnseenRam(const Block& block) const {
@@ -37,8 +37,7 @@ std::optional<Allocation> TrackingPool::Ask(const Block& block, Upstream& upstre
   return made;
 }
 
-void TrackingPool::Forward(Block block, Upstream& upstream) {
-  const std::optional<Allocation> made = Ask(block, upstream);
+void TrackingPool::Enter(Block block, const std::optional<Allocation>& made) {
   if (!made || made->address == Address{}) return;
   block.size = made->size;
   // A program that carries on after destroying a context meant that as its way to free.
@@ -60,8 +59,7 @@ void TrackingPool::Forward(Block block, Upstream& upstream) {
 }
 
 void TrackingPool::Adopt(Address address, const Block& block) {
-  ledger_.CountCreation(block.site);
-  Insert(address, block);
+  Insert(address, block, /*is_new=*/true);
 }
 
 void TrackingPool::GraphLaunched(Handle executable) {
@@ -83,13 +81,15 @@ Bytes TrackingPool::GraphMemoryOccupied(int device, const GraphPlan& plan) {
   return SaturatingSub(GraphCover(device).covered(), own.covered());
 }
 
-void TrackingPool::Insert(Address address, const Block& block) {
-  if (const std::optional<Block> stale = blocks_.Insert(address, block)) {
-    ledger_.Credit(*stale);
-    Unplace(address, *stale);
-  }
-  Place(address, block);
-  ledger_.Charge(block);
+void TrackingPool::Insert(Address address, const Block& block, bool is_new) {
+  if (const std::optional<Block> stale = blocks_.Insert(address, block)) Replace(address, *stale);
+  if (!IsUsual(block)) Place(address, block);
+  ledger_.Charge(block, is_new);
+}
+
+void TrackingPool::Replace(Address address, const Block& stale) {
+  ledger_.Credit(stale);
+  Unplace(address, stale);
 }
 
 void TrackingPool::Place(Address address, const Block& block) {
@@ -110,15 +110,22 @@ std::optional<Block> TrackingPool::Free(Address address, SiteId site,
                                         absl::FunctionRef<bool()> upstream) {
   // The record goes first, since another thread may be given this address at once.
   const std::optional<Block> block = blocks_.Take(address);
-  if (block) {
-    ledger_.Credit(*block);
-    Unplace(address, *block);
-    frees_.Add(address, {block->site, site});
+  if (!block) {
+    upstream();
+    return block;
   }
-  RamAccount* const ram = block ? UnseenRam(*block) : nullptr;
-  const bool freed = block && ram != nullptr ? ram->Give(block->size, upstream) : upstream();
-  if (!freed && block) Insert(address, *block);
+  ledger_.Credit(*block);
+  frees_.Add(address, {block->site, site});
+  if (!(IsUsual(*block) ? upstream() : FreeUnusual(address, *block, upstream)))
+    Restore(address, *block);
   return block;
+}
+
+bool TrackingPool::FreeUnusual(Address address, const Block& block,
+                               absl::FunctionRef<bool()> upstream) {
+  Unplace(address, block);
+  RamAccount* const ram = UnseenRam(block);
+  return ram != nullptr ? ram->Give(block.size, upstream) : upstream();
 }
 
 void TrackingPool::ContextDestroyed(int device, absl::FunctionRef<bool(Handle)> is_that_context,

@@ -48,7 +48,10 @@ class TrackingPool {
 
   void AddDevice(const DeviceInfo& info, Limit warn, Peers* peers = nullptr);
 
-  void Allocate(Block block, Upstream& upstream);
+  void Allocate(const Block& block, Upstream& upstream) {
+    if (!IsUsual(block)) return Judge(block, upstream);
+    Enter(block, upstream.Allocate());
+  }
   // Any free may meet any block. `upstream` returns whether the memory is gone. Returns the block
   // that was recorded at the address, freed or not.
   std::optional<Block> Free(Address address, SiteId site, absl::FunctionRef<bool()> upstream);
@@ -60,7 +63,8 @@ class TrackingPool {
   Bytes GraphMemoryOccupied(int device, const GraphPlan& plan);
 
   // These fill in why the driver said no. `block` is what Free returned.
-  void ExplainBadFree(Address address, const std::optional<Block>& block, Event& event);
+  [[gnu::noinline]] void ExplainBadFree(Address address, const std::optional<Block>& block,
+                                        Event& event);
   void ExplainOutOfMemory(Event& event);
   // Fills in who holds the memory in this process.
   void Survey(Event& event);
@@ -71,9 +75,9 @@ class TrackingPool {
 
   void ContextCreated(int device);
   // Moves the GPU to estimates, and its budget to Allocate.
-  void StopTrustingKernel(int device, Distrust why = Distrust::kUnseen);
+  [[gnu::noinline]] void StopTrustingKernel(int device, Distrust why = Distrust::kUnseen);
   // Checks that a successful synchronous free gave back `released`, where that is in doubt.
-  void CheckRelease(Address address, const Block& block, Bytes released);
+  [[gnu::noinline]] void CheckRelease(Address address, const Block& block, Bytes released);
   // Whether the kernel boundary will judge the request for this block.
   bool KernelJudges(const Block& block) const;
 
@@ -88,14 +92,26 @@ class TrackingPool {
   GraphRoom& graph_room(int device) { return graph_rooms_[device]; }
 
  private:
+  // Nearly every block is: the kernel boundary judges and counts it, and nothing else need.
+  bool IsUsual(const Block& block) const {
+    return block.kind <= Kind::kAsync && ledger_.TrustsKernel(block.device);
+  }
+  [[gnu::noinline]] void Judge(const Block& block, Upstream& upstream);
   // For memory that the kernel boundary will not see.
   void JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream);
   void JudgeAndPin(const Block& block, RamAccount& ram, Upstream& upstream);
   void Route(const Block& block, Upstream& upstream);
-  void Forward(Block block, Upstream& upstream);
+  void Forward(const Block& block, Upstream& upstream) { Enter(block, Ask(block, upstream)); }
+  void Enter(Block block, const std::optional<Allocation>& made);
+  [[gnu::noinline]] void Replace(Address address, const Block& stale);
+  [[gnu::noinline]] bool FreeUnusual(Address address, const Block& block,
+                                     absl::FunctionRef<bool()> upstream);
+  [[gnu::noinline]] void Restore(Address address, const Block& block) {
+    Insert(address, block, /*is_new=*/false);
+  }
   std::optional<Allocation> Ask(const Block& block, Upstream& upstream);
-  void Insert(Address address, const Block& block);
-  void Place(Address address, const Block& block);
+  void Insert(Address address, const Block& block, bool is_new);
+  [[gnu::noinline]] void Place(Address address, const Block& block);
   void Unplace(Address address, const Block& block);
   GranuleCover& GraphCover(int device) {
     return graph_covers_.try_emplace(device, kUsualPoolChunk).first->second;

@@ -14,17 +14,14 @@ class HostAccount {
     const std::lock_guard lock(mutex_);
     return allowance_.Admit(bytes, /*may_refuse=*/true, Gauge{});
   }
-  void EndHold(Bytes held) { Change(held, 0, 0); }
-  void Add(Bytes bytes) { Change(0, bytes, 0); }
-  void Remove(Bytes bytes) { Change(0, 0, bytes); }
-
- private:
-  void Change(Bytes held, Bytes added, Bytes removed) {
+  void EndHold(Bytes held) { Change(0, held); }
+  void Change(Bytes change, Bytes held = 0) {
     const std::lock_guard lock(mutex_);
-    pinned_ += added - removed;
+    pinned_ += change;
     allowance_.Settle(held, pinned_);
   }
 
+ private:
   std::mutex mutex_;
   Allowance allowance_;
   Bytes pinned_ = 0;

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "pool/brief_lock.h"
 #include "pool/ledger/block.h"
 
 namespace cumemshim {
@@ -37,9 +38,17 @@ class BlockMap {
  private:
   static constexpr int kShardBits = 6;
 
+  // Cheaper than Abseil's own. The table uses the low bits, and the highest picked the shard.
+  struct Hash {
+    std::size_t operator()(Address address) const {
+      const std::uint64_t mixed = ScatterAddress(address, 64);
+      return mixed ^ (mixed >> 32);
+    }
+  };
+
   struct alignas(64) Shard {
-    mutable std::mutex mutex;
-    absl::flat_hash_map<Address, Block> blocks;
+    mutable BriefLock mutex;
+    absl::flat_hash_map<Address, Block, Hash> blocks;
   };
 
   Shard& ShardOf(Address address) { return shards_[ScatterAddress(address, kShardBits)]; }

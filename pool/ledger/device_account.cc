@@ -11,37 +11,27 @@ DeviceAccount::DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers, Ram
       allowance_(Limiter::kBudget, {record.budget, warn, peers}),
       capacity_(record.total) {}
 
-void DeviceAccount::AddInUse(Purpose purpose, Bytes bytes) {
-  record_.in_use[Index(purpose)].fetch_add(bytes, std::memory_order_relaxed);
-  const Bytes total = record_.total_in_use.fetch_add(bytes, std::memory_order_relaxed) + bytes;
-  RaisePeak(record_.peak_in_use, total);
+bool DeviceAccount::ChangeInUse(Purpose purpose, Bytes bytes, bool adds) {
+  const Bytes change = adds ? bytes : -bytes;
+  AddAlone(record_.in_use[Index(purpose)], change);
+  const Bytes total = AddAlone(record_.total_in_use, change);
+  if (total > record_.peak_in_use.load(std::memory_order_relaxed))
+    record_.peak_in_use.store(total, std::memory_order_relaxed);
   // Committed peaks inside the driver call, before its block is in use, and may then stay level.
   // The fullest moment of that plateau is the one worth showing. An estimate follows in use.
   // So does managed memory that is committed only when it is touched.
-  if (total > in_use_to_beat_.load(std::memory_order_relaxed) || !TrustsKernel() ||
-      purpose == Purpose::kManaged) {
-    const std::lock_guard lock(mutex_);
-    CommittedChanged();
-  }
+  return (adds && total > in_use_to_beat_.load(std::memory_order_relaxed)) || !TrustsKernel() ||
+         purpose == Purpose::kManaged;
 }
 
-void DeviceAccount::RemoveInUse(Purpose purpose, Bytes bytes) {
-  record_.in_use[Index(purpose)].fetch_sub(bytes, std::memory_order_relaxed);
-  record_.total_in_use.fetch_sub(bytes, std::memory_order_relaxed);
-  if (TrustsKernel() && purpose != Purpose::kManaged) return;
+void DeviceAccount::Reconsider() {
   const std::lock_guard lock(mutex_);
   CommittedChanged();
 }
 
-void DeviceAccount::AddManaged(Bytes bytes) {
+void DeviceAccount::ChangeManaged(Bytes change) {
   const std::lock_guard lock(mutex_);
-  managed_ += bytes;
-  CommittedChanged();
-}
-
-void DeviceAccount::RemoveManaged(Bytes bytes) {
-  const std::lock_guard lock(mutex_);
-  managed_ -= bytes;
+  managed_ += change;
   CommittedChanged();
 }
 

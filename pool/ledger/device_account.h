@@ -27,11 +27,11 @@ class DeviceAccount {
   // `ram` is null unless the GPU is integrated.
   DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers, RamAccount* ram);
 
-  void AddInUse(Purpose purpose, Bytes bytes);
-  void RemoveInUse(Purpose purpose, Bytes bytes);
+  // For one thread at a time. Returns whether Reconsider must follow.
+  [[nodiscard]] bool ChangeInUse(Purpose purpose, Bytes bytes, bool adds);
+  [[gnu::noinline]] void Reconsider();
   // Managed memory moves to a discrete GPU unseen, so a budget is charged for all of it.
-  void AddManaged(Bytes bytes);
-  void RemoveManaged(Bytes bytes);
+  void ChangeManaged(Bytes change);
 
   Admission Admit(Bytes bytes, bool may_refuse);
   // Ends a hold, of which `granted` became committed memory.

@@ -8,15 +8,16 @@ void GrowthWatch::Changed(SiteId site, std::uint64_t now, std::uint64_t before,
                           std::uint64_t after) {
   if (now >= stopped_at_.load(std::memory_order_relaxed)) return;
   GrowthRecord& record = region_.growth[Index(site)];
-  if (now >= record.window_end.load(std::memory_order_relaxed)) {
-    const std::lock_guard lock(mutex_);
-    if (record.window_end == 0) record.marks.Start(now);
-    record.low = record.marks.Advance(now, record.low, before);
-    record.window_end = record.marks.window_end();
-  }
-  std::uint64_t low = record.low.load(std::memory_order_relaxed);
-  while (after < low && !record.low.compare_exchange_weak(low, after, std::memory_order_relaxed)) {
-  }
+  if (now >= record.window_end.load(std::memory_order_relaxed)) NextWindow(record, now, before);
+  if (after < record.low.load(std::memory_order_relaxed))
+    record.low.store(after, std::memory_order_relaxed);
+}
+
+void GrowthWatch::NextWindow(GrowthRecord& record, std::uint64_t now, std::uint64_t level) {
+  const std::lock_guard lock(mutex_);
+  if (record.window_end == 0) record.marks.Start(now);
+  record.low = record.marks.Advance(now, record.low, level);
+  record.window_end = record.marks.window_end();
 }
 
 std::optional<Growth> GrowthWatch::Read(SiteId site, std::uint64_t now, std::uint64_t level) const {

@@ -15,12 +15,15 @@ class GrowthWatch {
  public:
   explicit GrowthWatch(Region& region) : region_(region) {}
 
+  // For one thread at a time at each site.
   void Changed(SiteId site, std::uint64_t now, std::uint64_t before, std::uint64_t after);
   // The program is exiting: the time that this takes is not a plateau.
   void Stop(std::uint64_t now) { stopped_at_ = now; }
   std::optional<Growth> Read(SiteId site, std::uint64_t now, std::uint64_t level) const;
 
  private:
+  [[gnu::noinline]] void NextWindow(GrowthRecord& record, std::uint64_t now, std::uint64_t level);
+
   Region& region_;
   mutable std::mutex mutex_;
   std::atomic<std::uint64_t> stopped_at_ = UINT64_MAX;

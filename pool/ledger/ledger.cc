@@ -62,7 +62,7 @@ void Ledger::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   region_.device_count = device + 1;
 }
 
-void Ledger::ChangeSite(const Block& block, int sign) {
+void Ledger::ChangeSite(const Block& block, Step step, std::uint64_t now) {
   SiteRecord& site = SiteAt(block.site);
   const std::uint64_t epoch = region_.devices[site.device].peak_epoch.load(kRelaxed);
   if (site.epoch.load(kRelaxed) != epoch) {
@@ -70,47 +70,61 @@ void Ledger::ChangeSite(const Block& block, int sign) {
     site.count_at_peak.store(site.count.load(kRelaxed), kRelaxed);
     site.epoch.store(epoch, kRelaxed);
   }
+  const int sign = step == Step::kCredit ? -1 : 1;
+  const std::uint64_t count = AddAlone(site.count, sign);
+  if (count > site.highest_count.load(kRelaxed)) site.highest_count.store(count, kRelaxed);
+  if (step == Step::kCreate) AddAlone(site.created, 1);
+  if (IsObject(block.kind)) {
+    growth_.Changed(block.site, now, count - sign, count);
+  } else {
+    const Bytes bytes = AddAlone(site.bytes, sign * block.size);
+    growth_.Changed(block.site, now, bytes - sign * block.size, bytes);
+  }
+}
+
+void Ledger::Change(const Block& block, Step step) {
   const std::uint64_t now = SaturatingSub(coarse_clock_(), start_);
   if (now > region_.process.last_change.load(kRelaxed) + kLastChangeStep)
     region_.process.last_change.store(now, kRelaxed);
-  const std::uint64_t count = site.count.fetch_add(sign, kRelaxed);
-  RaisePeak(site.highest_count, count + sign);
-  if (IsObject(block.kind)) {
-    growth_.Changed(block.site, now, count, count + sign);
-  } else {
-    const Bytes bytes = site.bytes.fetch_add(sign * block.size, kRelaxed);
-    growth_.Changed(block.site, now, bytes, bytes + sign * block.size);
+
+  // The site comes first: a peak that this block sets must find it there.
+  const int home = SiteAt(block.site).device;
+  std::unique_lock lock(tallies_[home].lock);
+  ChangeSite(block, step, now);
+  if (!Counts(block)) return;
+  if (home != block.device) [[unlikely]] {
+    lock.unlock();
+    lock = std::unique_lock(tallies_[block.device].lock);
   }
+  DeviceAccount& gpu = account(block.device);
+  const bool moves_peak = gpu.ChangeInUse(PurposeOf(block.kind), block.size, step != Step::kCredit);
+  lock.unlock();
+  if (moves_peak) gpu.Reconsider();
 }
 
-void Ledger::Charge(const Block& block) {
-  // The site comes first: a peak that this block sets must find it there.
-  ChangeSite(block, 1);
-  if (Counts(block)) {
-    account(block.device).AddInUse(PurposeOf(block.kind), block.size);
-  } else if (block.kind == Kind::kManaged) {
-    account(block.device).AddManaged(block.size);
-  }
+void Ledger::ChangeSide(const Block& block, bool adds) {
   const std::optional<Side> side = SideOf(block.kind);
   if (!side) return;
+  const Bytes change = adds ? block.size : -block.size;
+  if (block.kind == Kind::kManaged && !Counts(block)) account(block.device).ChangeManaged(change);
   LevelRecord& level = region_.sides[Index(*side)];
-  RaisePeak(level.peak, level.now.fetch_add(block.size, kRelaxed) + block.size);
-  if (IsPinned(block.kind) && host_account_) host_account_->Add(block.size);
-  if (TakesPinnedRam(block) && ram_) ram_->AddPinned(block.size);
+  RaisePeak(level.peak, level.now.fetch_add(change, kRelaxed) + change);
+  ChangePinned(block, change);
+}
+
+void Ledger::ChangePinned(const Block& block, Bytes change) {
+  if (IsPinned(block.kind) && host_account_) host_account_->Change(change);
+  if (TakesPinnedRam(block) && ram_) ram_->ChangePinned(change);
+}
+
+void Ledger::Charge(const Block& block, bool is_new) {
+  Change(block, is_new ? Step::kCreate : Step::kCharge);
+  if (!IsOnGpu(block.kind)) ChangeSide(block, /*adds=*/true);
 }
 
 void Ledger::Credit(const Block& block) {
-  ChangeSite(block, -1);
-  if (Counts(block)) {
-    account(block.device).RemoveInUse(PurposeOf(block.kind), block.size);
-  } else if (block.kind == Kind::kManaged) {
-    account(block.device).RemoveManaged(block.size);
-  }
-  const std::optional<Side> side = SideOf(block.kind);
-  if (!side) return;
-  region_.sides[Index(*side)].now.fetch_sub(block.size, kRelaxed);
-  if (IsPinned(block.kind) && host_account_) host_account_->Remove(block.size);
-  if (TakesPinnedRam(block) && ram_) ram_->RemovePinned(block.size);
+  Change(block, Step::kCredit);
+  if (!IsOnGpu(block.kind)) ChangeSide(block, /*adds=*/false);
 }
 
 void Ledger::Abandon(const Block& block) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include <optional>
+#include "pool/brief_lock.h"
 #include "pool/budget/host_account.h"
 #include "pool/ledger/block.h"
 #include "pool/ledger/device_account.h"
@@ -52,15 +53,17 @@ class Ledger {
   int device_count() const { return static_cast<int>(region_.device_count); }
   bool HasDevice(int device) const { return device >= 0 && device < device_count(); }
 
-  void Charge(const Block& block);
+  // `is_new` is false for a block that comes back after a failed free.
+  void Charge(const Block& block, bool is_new = false);
   void Credit(const Block& block);
   // Credits a block that went with its context, but remembers that it was never freed.
   void Abandon(const Block& block);
   // Of the sites on this GPU, or only of those of one kind.
-  void ForgetAbandoned(int device, std::optional<Kind> only = std::nullopt);
+  [[gnu::noinline]] void ForgetAbandoned(int device, std::optional<Kind> only = std::nullopt);
 
+  // For one that is charged in another way than as new.
   void CountCreation(SiteId site) { SiteAt(site).created.fetch_add(1, std::memory_order_relaxed); }
-  void CountCall(SiteId site, std::uint64_t nanoseconds, bool waited);
+  [[gnu::noinline]] void CountCall(SiteId site, std::uint64_t nanoseconds, bool waited);
   void CountIdleContexts(SiteId site, int change) { SiteAt(site).idle_contexts += change; }
   void SetBytesPerThread(SiteId site, Bytes bytes) { SiteAt(site).bytes_per_thread = bytes; }
 
@@ -77,8 +80,12 @@ class Ledger {
   HostAccount* host_account() const { return host_account_.get(); }
   // Null until WatchRam.
   RamAccount* ram() const { return ram_.get(); }
+  bool TrustsKernel(int device) const {
+    return region_.devices[device].source.load(std::memory_order_relaxed) ==
+           CommittedSource::kKernel;
+  }
   bool Counts(const Block& block) const {
-    return IsCounted(block.kind, region_.devices[block.device].integrated);
+    return IsOnGpu(block.kind) || IsCounted(block.kind, region_.devices[block.device].integrated);
   }
   const Region& region() const { return region_; }
   SiteTable& sites() { return sites_; }
@@ -87,9 +94,18 @@ class Ledger {
   GrowthWatch& growth() { return growth_; }
 
  private:
+  enum class Step { kCreate, kCharge, kCredit };
+  // Guards the counters of one GPU and its sites, which is cheaper than an atomic addition to each.
+  struct alignas(64) Tally {
+    BriefLock lock;
+  };
+
   SiteRecord& SiteAt(SiteId site) { return region_.sites[Index(site)]; }
-  // `sign` is 1 or -1.
-  void ChangeSite(const Block& block, int sign);
+  void Change(const Block& block, Step step);
+  void ChangeSite(const Block& block, Step step, std::uint64_t now);
+  [[gnu::noinline]] void ChangeSide(const Block& block, bool adds);
+  // A change that takes away has wrapped around.
+  void ChangePinned(const Block& block, Bytes change);
 
   Region& region_;
   const Clock clock_;
@@ -102,6 +118,7 @@ class Ledger {
   PoolTable pools_;
   EventLog events_;
   GrowthWatch growth_;
+  std::array<Tally, kMaxDevices> tallies_;
 };
 
 }  // namespace cumemshim

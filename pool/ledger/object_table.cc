@@ -4,8 +4,7 @@ namespace cumemshim {
 
 void ObjectTable::Created(Address handle, const Block& object) {
   if (const std::optional<Block> stale = objects_.Insert(handle, object)) ledger_.Credit(*stale);
-  ledger_.CountCreation(object.site);
-  ledger_.Charge(object);
+  ledger_.Charge(object, /*is_new=*/true);
 }
 
 void ObjectTable::Destroy(Address handle, absl::FunctionRef<bool()> upstream) {
@@ -24,8 +23,7 @@ void ObjectTable::Opened(Address pointer, Block import) {
   std::vector<Block>& opens = imports_[pointer];
   if (!opens.empty()) import.size = 0;
   opens.push_back(import);
-  ledger_.CountCreation(import.site);
-  ledger_.Charge(import);
+  ledger_.Charge(import, /*is_new=*/true);
 }
 
 void ObjectTable::Close(Address pointer, absl::FunctionRef<bool()> upstream) {

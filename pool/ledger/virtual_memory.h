@@ -16,7 +16,7 @@ class VirtualMemory {
  public:
   explicit VirtualMemory(Ledger& ledger) : ledger_(ledger) {}
 
-  void Created(Handle handle, const Block& block);
+  [[gnu::noinline]] void Created(Handle handle, const Block& block);
   // Returns whether the handle is known.
   bool Mapped(Address address, Bytes size, Handle handle);
   // `handle` is a new reference to whatever is mapped at `inside`.

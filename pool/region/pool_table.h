@@ -30,7 +30,7 @@ class PoolTable {
   explicit PoolTable(Region& region) : region_(region) {}
 
   // Takes the handle and the fields up to created_at. A known handle keeps its entry.
-  PoolId Add(const PoolState& pool);
+  [[gnu::noinline]] PoolId Add(const PoolState& pool);
   // These three take no lock.
   PoolId Find(Handle handle) const;
   int DeviceOf(PoolId pool) const { return region_.pools[Index(pool)].device; }

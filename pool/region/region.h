@@ -174,6 +174,14 @@ inline Region& FormatRegion(void* zeroed) {
   return region;
 }
 
+// For a counter that has one writer at a time, and so needs no atomic addition. Returns the sum.
+template <typename Number>
+Number AddAlone(std::atomic<Number>& counter, std::type_identity_t<Number> change) {
+  const Number sum = counter.load(std::memory_order_relaxed) + change;
+  counter.store(sum, std::memory_order_relaxed);
+  return sum;
+}
+
 inline void RaisePeak(std::atomic<Bytes>& peak, Bytes value) {
   Bytes seen = peak.load(std::memory_order_relaxed);
   while (seen < value && !peak.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {

@@ -38,8 +38,7 @@ class RamAccount {
     committed_ = granted;
     lazy_managed_ = lazy_managed;
   }
-  void AddPinned(Bytes bytes) { pinned_ += bytes; }
-  void RemovePinned(Bytes bytes) { pinned_ -= bytes; }
+  void ChangePinned(Bytes change) { pinned_ += change; }
 
   SystemFigures Figures();
 

@@ -6,7 +6,7 @@
 namespace cumemshim {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 class Writer {
  public:
@@ -15,7 +15,7 @@ class Writer {
   void Derived(const char* name, auto value) { (*this)(name, value); }
 
   template <typename T>
-  static Json Encode(T& value) {
+  static OrderedJson Encode(T& value) {
     if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
       return value;
     } else {
@@ -26,25 +26,25 @@ class Writer {
   }
 
   template <typename T>
-  static Json Encode(std::optional<T>& value) {
-    return value ? Encode(*value) : Json();
+  static OrderedJson Encode(std::optional<T>& value) {
+    return value ? Encode(*value) : OrderedJson();
   }
 
   template <typename T>
-  static Json Encode(std::vector<T>& values) {
-    Json array = Json::array();
+  static OrderedJson Encode(std::vector<T>& values) {
+    OrderedJson array = OrderedJson::array();
     for (T& value : values) array.push_back(Encode(value));
     return array;
   }
 
  private:
-  Json object_ = Json::object();
+  OrderedJson object_ = OrderedJson::object();
 };
 
 }  // namespace
 
 std::string ToJson(Report report) {
-  return Writer::Encode(report).dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return Writer::Encode(report).dump(1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 }  // namespace cumemshim

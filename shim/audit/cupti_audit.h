@@ -37,7 +37,7 @@ class CuptiAudit {
 
  private:
   std::string Connect();
-  void RecordedWhileRunning(Kind kind, Address address, Bytes size);
+  [[gnu::noinline]] void RecordedWhileRunning(Kind kind, Address address, Bytes size);
   void Consume(std::uint8_t* buffer, std::size_t used);
   void Count(std::uint64_t address, Bytes size, int side);
 

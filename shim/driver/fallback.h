@@ -28,7 +28,7 @@ class Fallback {
   void TrimPools(int device);
 
  private:
-  void Update(int device, bool always_ask_nvml);
+  [[gnu::noinline]] void Update(int device, bool always_ask_nvml);
 
   Ledger& ledger_;
   const DriverQueries& driver_;

@@ -35,7 +35,7 @@ class DriverQueries {
   CUcontext CurrentContext() const;
   // These two give -1 where there is no context.
   int CurrentDevice() const;
-  int DeviceOf(CUstream stream) const;
+  [[gnu::noinline]] int DeviceOf(CUstream stream) const;
   bool IsCapturing(CUstream stream) const;
   bool PrimaryContextIsActive(int device) const;
   CUmemoryPool CurrentPool(int device) const;

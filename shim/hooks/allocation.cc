@@ -15,8 +15,9 @@ class DriverUpstream final : public Upstream {
 
   std::optional<Allocation> Allocate() override {
     Shim& shim = interception_.shim();
-    const bool succeeded = interception_.ForwardTimed();
-    shim.ledger().CountCall(block_.site, interception_.nanoseconds(), /*waited=*/false);
+    const bool succeeded =
+        block_.kind == Kind::kAsync ? interception_.Forward() : interception_.ForwardTimed();
+    interception_.CountTime(block_.site);
     if (!succeeded) return std::nullopt;
     const Allocation made = read_();
     if (made.address != Address{}) shim.audit().Recorded(block_.kind, made.address, made.size);

@@ -24,6 +24,7 @@ void RecordObject(Interception& interception, Kind kind, Address handle, Bytes s
 bool ForwardDestroy(Interception& interception, Kind kind, Address handle);
 
 // For an allocation node that the call has added to a graph.
-void RecordGraphAllocation(Interception& interception, int device, Address address, Bytes size);
+[[gnu::noinline]] void RecordGraphAllocation(Interception& interception, int device,
+                                             Address address, Bytes size);
 
 }  // namespace cumemshim

@@ -30,16 +30,16 @@ void FreeThroughPool(Interception& interception, Address address, bool may_wait)
   if (address == Address{}) return;
   Shim& shim = interception.shim();
   const SiteId site = interception.Site(Kind::kFree, 0);
-  const std::optional<Block> block = shim.pool().Free(
-      address, site, [&] { return interception.ForwardTimed() || ForwardFree(interception); });
+  const std::optional<Block> block = shim.pool().Free(address, site, [&] {
+    return (may_wait && interception.ForwardTimed()) || ForwardFree(interception);
+  });
   if (interception.result() == CUDA_ERROR_INVALID_VALUE ||
       interception.result() == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
     Event event{.type = EventType::kBadFree, .site = site};
     shim.pool().ExplainBadFree(address, block, event);
     AlertBadFree(shim, event);
   } else if (block && interception.result() == CUDA_SUCCESS) {
-    shim.ledger().CountCall(site, interception.nanoseconds(),
-                            may_wait && WaitedForGpu(interception, *block));
+    interception.CountTime(site, may_wait && WaitedForGpu(interception, *block));
     if (may_wait) shim.pool().CheckRelease(address, *block, interception.marker.released);
     shim.fallback().Refresh(block->device);
   }

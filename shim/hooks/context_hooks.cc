@@ -29,7 +29,7 @@ bool ForwardCreation(Interception& interception, CUdevice device, bool is_primar
 // The site that a new context's memory and time are charged to.
 SiteId NewContextSite(Interception& interception, CUdevice device) {
   const SiteId site = interception.HiddenSite(Purpose::kContext, device);
-  interception.shim().ledger().CountCall(site, interception.nanoseconds(), /*waited=*/false);
+  interception.CountTime(site);
   WatchForExit();
   return site;
 }

@@ -1,6 +1,5 @@
 // What had to wait until the driver call returned: repairs, stacks, symbols and messages.
 #include <map>
-#include "absl/cleanup/cleanup.h"
 
 #include "shim/hooks/intercept.h"
 #include "shim/pressure/alerts.h"
@@ -31,11 +30,7 @@ void Interception::FollowUp() {
 // Without its block, every launch fails and replaying a graph breaks the context.
 void Interception::RestoreLocalMemory() {
   marker.restores_local_memory = true;
-  const Bookkeeping paused(false);
-  const absl::Cleanup unmark = [outer = std::exchange(current_call, &marker)] {
-    current_call = outer;
-  };
-  shim_.driver().RestoreLocalMemory();
+  InDriver([&] { shim_.driver().RestoreLocalMemory(); });
 }
 
 void Interception::EndHolds() {

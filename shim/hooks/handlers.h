@@ -5,6 +5,9 @@
 
 #include "shim/hooks/intercept.h"
 
+// Compiled as one function, but for the rare turns, which are marked noinline.
+#define HOT_HANDLER [[gnu::flatten, gnu::noinline]]
+
 namespace cumemshim {
 
 // A _ptsz function takes the null stream to be the thread's own.
@@ -24,20 +27,20 @@ CUresult ContextDestroy(const Call& call, CUcontext context);
 CUresult GreenContextCreate(const Call& call, void** out, CUdevice device);
 CUresult GreenContextDestroy(const Call& call, void* context);
 CUresult SetLimit(const Call& call, CUlimit limit, size_t value);
-CUresult DoWork(const Call& call, CUfunction kernel);
+HOT_HANDLER CUresult DoWork(const Call& call, CUfunction kernel);
 
 // block_hooks.cc
-CUresult Allocate(const Call& call, Kind kind, CUdeviceptr* out, size_t size);
+HOT_HANDLER CUresult Allocate(const Call& call, Kind kind, CUdeviceptr* out, size_t size);
 CUresult AllocatePitched(const Call& call, CUdeviceptr* out, size_t* pitch, size_t width,
                          size_t height);
 CUresult AllocateHost(const Call& call, void** out, size_t size);
 CUresult RegisterHost(const Call& call, void* pointer, size_t size);
-CUresult Free(const Call& call, Address address);
-CUresult FreeAsync(const Call& call, CUdeviceptr pointer, CUstream stream);
+HOT_HANDLER CUresult Free(const Call& call, Address address);
+HOT_HANDLER CUresult FreeAsync(const Call& call, CUdeviceptr pointer, CUstream stream);
 
 // pool_hooks.cc
-CUresult AllocateAsync(const Call& call, CUdeviceptr* out, size_t size, CUmemoryPool pool,
-                       CUstream stream);
+HOT_HANDLER CUresult AllocateAsync(const Call& call, CUdeviceptr* out, size_t size,
+                                   CUmemoryPool pool, CUstream stream);
 CUresult PoolCreate(const Call& call, CUmemoryPool* out, const CUmemPoolProps* properties);
 CUresult PoolDestroy(const Call& call, CUmemoryPool pool);
 CUresult PoolSetAttribute(const Call& call, CUmemoryPool pool, CUmemPool_attribute attribute,

@@ -41,6 +41,11 @@ void Resolve(Load load) {
     driver_functions[i] = own;
     next_functions[i] = next == own ? nullptr : next;
   }
+  if (std::all_of(next_functions.begin(), next_functions.end(),
+                  [](const void* next) { return next == nullptr; })) {
+    for (std::size_t i = 0; i < kHookCount; ++i)
+      unchained_functions[i] = driver_functions[i].load();
+  }
   resolved = true;
 }
 
@@ -56,7 +61,8 @@ std::optional<HookId> FindHook(const char* name) {
   return std::nullopt;
 }
 
-Onward::Onward(HookId hook) : is_reentry_(in_other_interposer) {
+void Onward::Choose(HookId hook) {
+  is_reentry_ = in_other_interposer;
   Resolve(Load::kIfNeeded);
   void* const next = next_functions[Index(hook)].load(std::memory_order_relaxed);
   is_chained_ = next != nullptr && !is_reentry_;
@@ -64,9 +70,7 @@ Onward::Onward(HookId hook) : is_reentry_(in_other_interposer) {
   if (is_chained_) in_other_interposer = true;
 }
 
-Onward::~Onward() {
-  if (is_chained_) in_other_interposer = false;
-}
+void Onward::LeaveInterposer() { in_other_interposer = false; }
 
 void* Substitute(void* function) {
   if (function == nullptr) return nullptr;

@@ -1,6 +1,8 @@
 // The hooks by number: their names, our wrappers, and the driver's own functions behind them.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <optional>
 
@@ -21,14 +23,24 @@ const char* HookName(HookId hook);
 std::optional<HookId> FindHook(const char* name);
 void* Wrapper(HookId hook);
 
+// The driver's own, once it is known that no other interposer stands between.
+inline constinit std::array<std::atomic<void*>, kHookCount> unchained_functions{};
+
 // Where a wrapper sends its call, while it lasts: to another interposer that is loaded after us, or
 // else to the driver, which is loaded if need be.
 class Onward {
  public:
-  explicit Onward(HookId hook);
+  explicit Onward(HookId hook)
+      : function_(
+            unchained_functions[static_cast<std::size_t>(hook)].load(std::memory_order_acquire)) {
+    if (function_ == nullptr) [[unlikely]]
+      Choose(hook);
+  }
   Onward(const Onward&) = delete;
   Onward& operator=(const Onward&) = delete;
-  ~Onward();
+  ~Onward() {
+    if (is_chained_) LeaveInterposer();
+  }
 
   // Null if there is no driver, or if it lacks the function.
   void* function() const { return function_; }
@@ -36,7 +48,10 @@ class Onward {
   bool is_reentry() const { return is_reentry_; }
 
  private:
-  void* function_ = nullptr;
+  void Choose(HookId hook);
+  static void LeaveInterposer();
+
+  void* function_;
   bool is_reentry_ = false;
   bool is_chained_ = false;
 };

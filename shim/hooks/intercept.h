@@ -7,27 +7,55 @@
 #include <cerrno>
 #include <optional>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
 #include "shim/kernel/call_marker.h"
+#include "shim/process/guard.h"
 #include "shim/process/shim.h"
 
 namespace cumemshim {
 
 // A call of the program's, ready to be passed on with its own arguments.
 struct Call {
-  const char* name;
+  std::string_view name;
   absl::FunctionRef<CUresult()> forward;
 };
 
 // A call while it is in our hands.
 class Interception {
  public:
-  Interception(Shim& shim, const Call& call, Purpose purpose, bool is_retry);
+  Interception(Shim& shim, const Call& call, Purpose purpose, bool is_retry)
+      : marker(purpose, std::nullopt), shim_(shim), call_(call), is_retry_(is_retry) {
+    if (shim.may_refuse()) GuardCurrentDevice();
+  }
+
+  // Runs calls to the driver, so that the kernel requests that they make reach the marker.
+  template <typename Calls>
+  auto InDriver(const Calls& calls) {
+    const Bookkeeping paused(false);
+    const absl::Cleanup unmark = [outer = std::exchange(current_call, &marker)] {
+      current_call = outer;
+    };
+    return calls();
+  }
 
   // Calls the driver unless the call already has a result. Returns whether it succeeded.
-  bool Forward();
+  bool Forward() {
+    if (!result_) {
+      *errno_slot_ = errno_;
+      result_ = InDriver(call_.forward);
+      errno_ = *errno_slot_;
+    }
+    return result_ == CUDA_SUCCESS;
+  }
   // The same, and sets nanoseconds().
   bool ForwardTimed();
+  // Charges the time to a site. Reading the clock would be much of a stream-ordered call's cost, so
+  // one that was not timed counts only if it made kernel requests, and for as long as they took.
+  void CountTime(SiteId site, bool waited = false) const {
+    if (const std::uint64_t time = std::max(nanoseconds_, marker.kernel_nanoseconds))
+      shim_.ledger().CountCall(site, time, waited);
+  }
   // Gives the call a result without the driver.
   void Fail(CUresult error) { result_ = error; }
   // Judges a need before the driver starts on it. The call fails, or the bytes are held for it.
@@ -35,11 +63,17 @@ class Interception {
   // Takes a verdict that was reached before the driver was called.
   void Judged(int device, Need need, Bytes bytes, const Admission& admission);
   // Records what the call led to, and returns its result.
-  CUresult Finish();
+  CUresult Finish() {
+    Forward();
+    if (marker.granted != 0 || marker.denial || !marker.holds.empty() || RanShort()) [[unlikely]]
+      Guard([&] { FollowUp(); });
+    *errno_slot_ = errno_;
+    return *result_;
+  }
   // After Finish.
   bool RanShort() const { return marker.warning || result_ == CUDA_ERROR_OUT_OF_MEMORY; }
   // Returns whether room was made for another attempt; if not, a failure is reported.
-  bool Relieve(int attempt);
+  [[gnu::noinline]] bool Relieve(int attempt);
 
   Shim& shim() const { return shim_; }
   std::optional<CUresult> result() const { return result_; }
@@ -50,11 +84,19 @@ class Interception {
   int Device() const;
 
   // The site of what the call makes. The stack is captured the first time.
-  SiteId Site(Kind kind, int device);
+  SiteId Site(Kind kind, int device) {
+    if (!site_) {
+      kind_ = kind;
+      site_ = shim_.CaptureSite({.call = call_.name, .kind = kind, .device = device});
+    }
+    return *site_;
+  }
   // The site of what the driver took for itself meanwhile.
   SiteId HiddenSite(Purpose purpose, int device);
   // Notes that the current context is in use.
-  void NoteWork() const;
+  void NoteWork() const {
+    if (shim_.contexts().AnyIdle()) NoteFirstWork();
+  }
 
   CallMarker marker;
   Bytes requested = 0;
@@ -64,8 +106,10 @@ class Interception {
   Cause cause = Cause::kUnknown;  // Of a failure, where the hook knows it.
 
  private:
+  [[gnu::noinline]] void GuardCurrentDevice();
+  [[gnu::noinline]] void NoteFirstWork() const;
   // follow_up.cc
-  void FollowUp();
+  [[gnu::noinline]] void FollowUp();
   void AttributeHiddenMemory();
   void RestoreLocalMemory();
   void EndHolds();
@@ -79,13 +123,24 @@ class Interception {
   std::optional<CUresult> result_;
   std::optional<SiteId> site_;
   Kind kind_ = Kind::kOther;
-  int errno_ = errno;
+  int* const errno_slot_ = &errno;
+  int errno_ = *errno_slot_;
   std::uint64_t nanoseconds_ = 0;
 };
 
 // Runs `work` if the shim is tracking this process, then forwards the call if `work` has not.
 // `purpose` names the memory that the kernel gives meanwhile.
-CUresult Intercept(const Call& call, Purpose purpose, absl::FunctionRef<void(Interception&)> work);
+template <typename Work>
+CUresult Intercept(const Call& call, Purpose purpose, const Work& work) {
+  Shim* const shim = in_bookkeeping ? nullptr : Shim::TrackingOrLateStart();
+  if (shim == nullptr) return call.forward();
+  for (int attempt = 0;; ++attempt) {
+    Interception interception(*shim, call, purpose, attempt != 0);
+    Guard([&] { work(interception); });
+    const CUresult result = interception.Finish();
+    if (!interception.RanShort() || !interception.Relieve(attempt)) return result;
+  }
+}
 
 inline CUresult Mark(const Call& call, Purpose purpose) {
   return Intercept(call, purpose, [](Interception& /*interception*/) {});

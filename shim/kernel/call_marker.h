@@ -60,7 +60,12 @@ struct Warning {
 // Joins the two boundaries: a hook says what its thread is doing in the driver, and the kernel
 // requests made meanwhile leave their news here, to be acted on when the call has returned.
 struct CallMarker {
-  Purpose purpose = Purpose::kUnattributed;
+  // Not an aggregate, which would be cleared whole at every call.
+  explicit CallMarker(Purpose doing = Purpose::kUnattributed,
+                      std::optional<SiteId> at = SiteId::kUnknown)
+      : purpose(doing), site(at) {}
+
+  Purpose purpose;
   PoolId pool = PoolId::kNone;
   bool allocates = false;
   bool creates_context = false;
@@ -68,7 +73,7 @@ struct CallMarker {
   bool maps_graph = false;
   bool pins_beside = false;  // It pins memory that is not among the GPU's figures.
   // Where a warning is recorded at once; with none, that waits for the call to return.
-  std::optional<SiteId> site = SiteId::kUnknown;
+  std::optional<SiteId> site;
   // Where growth of local memory, and a device heap of this size, may be refused.
   int guarded_device = -1;
   Bytes heap_size = 0;

@@ -12,6 +12,6 @@ namespace cumemshim {
 void AlertWarning(Shim& shim, const Warning& warning, SiteId site, bool call_failed);
 // `kind` is what the call would have made.
 void AlertOutOfMemory(Shim& shim, Event event, Kind kind);
-void AlertBadFree(Shim& shim, const Event& event);
+[[gnu::noinline]] void AlertBadFree(Shim& shim, const Event& event);
 
 }  // namespace cumemshim

@@ -18,7 +18,7 @@ class Recovery {
   // `will_retry`: the caller is known to, perhaps for less.
   void Failed(const Event& event, Kind kind, bool will_retry, std::uint64_t now);
   bool IsWaiting() const { return waiting_; }
-  void Allocated(Kind kind, int device, Bytes size, EventLog& events);
+  [[gnu::noinline]] void Allocated(Kind kind, int device, Bytes size, EventLog& events);
 
  private:
   std::array<EventKey, 4> failures_{};  // Since the last success, the latest first.

@@ -54,7 +54,7 @@ class Bookkeeping {
 };
 
 // Logs the first failure only, without allocating.
-void NoteInternalFailure(const char* what);
+[[gnu::noinline]] void NoteInternalFailure(const char* what);
 bool HadInternalFailure();
 
 // Runs `work` with errno kept. Our exceptions stop here; a cancellation in the driver passes.

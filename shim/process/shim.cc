@@ -12,7 +12,6 @@ namespace {
 constexpr std::uint64_t kCapacityLife = 20'000'000;
 
 constinit std::atomic<Shim*> instance = nullptr;
-constinit std::atomic<Shim*> tracking = nullptr;
 constinit std::atomic<bool> child_of_cuda_process = false;
 
 Region& MapRegion() {
@@ -46,12 +45,7 @@ Shim* Shim::Get() {
   return shim;
 }
 
-Shim* Shim::Tracking() { return tracking.load(std::memory_order_acquire); }
-
-void Shim::StartTracking() { tracking = this; }
-
-Shim* Shim::TrackingOrLateStart() {
-  if (Shim* const shim = Tracking()) return shim;
+Shim* Shim::StartLate() {
   Guard([] {
     Shim* const shim = DriverHasStarted() ? Get() : nullptr;
     if (shim == nullptr) return;
@@ -63,7 +57,7 @@ Shim* Shim::TrackingOrLateStart() {
 
 void Shim::ForgetParentAfterFork() {
   instance = nullptr;
-  if (tracking.exchange(nullptr) != nullptr) child_of_cuda_process = true;
+  if (tracking_.exchange(nullptr) != nullptr) child_of_cuda_process = true;
 }
 
 void Shim::UpdateCapacity(int device) {

@@ -37,9 +37,12 @@ class Shim {
   // its parent's memory.
   static Shim* Get();
   // Null until CUDA has started, and in such a child.
-  static Shim* Tracking();
+  static Shim* Tracking() { return tracking_.load(std::memory_order_acquire); }
   // The same, but catches up if CUDA was started by a cuInit that we did not see.
-  static Shim* TrackingOrLateStart();
+  static Shim* TrackingOrLateStart() {
+    Shim* const shim = Tracking();
+    return shim != nullptr ? shim : StartLate();
+  }
 
   static void ForgetParentAfterFork();
 
@@ -51,7 +54,7 @@ class Shim {
   // Fills in the key's stack.
   SiteId CaptureSite(const SiteKey& key) { return stacks_.Capture(key, settings_.stack_depth); }
   // Asks the driver what is free, if `device` is the current one.
-  void UpdateCapacity(int device);
+  [[gnu::noinline]] void UpdateCapacity(int device);
   // For when it is not. Slow.
   void UpdateCapacityByNvml(int device);
   bool CapacityIsStale(int device) const;
@@ -82,9 +85,11 @@ class Shim {
  private:
   explicit Shim(Region& region);
   void OpenFiles();
-  void StartTracking();
+  [[gnu::noinline]] static Shim* StartLate();
   void WatchHost(bool integrated);
   void AddDevice(GpuDescription gpu);
+
+  static inline constinit std::atomic<Shim*> tracking_ = nullptr;
 
   std::mutex start_mutex_;
   bool settings_read_ = false;

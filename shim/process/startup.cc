@@ -84,7 +84,7 @@ void Shim::AttachDevices() {
       gpus.begin(), gpus.end(), [](const GpuDescription& gpu) { return gpu.info.integrated; });
   WatchHost(integrated);
   for (GpuDescription& gpu : gpus) AddDevice(std::move(gpu));
-  StartTracking();
+  tracking_ = this;
   lock.unlock();
   AnnounceToRun(settings_, state_file_.path());
   if (integrated || settings_.min_available) StartMonitor(*this);

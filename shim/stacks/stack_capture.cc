@@ -36,11 +36,15 @@ void DeleteAtThreadExit(ThreadMemo* memo) {
 // Hidden memory is rare, and has more to its key.
 bool MayRemember(const SiteKey& key) { return key.kind != Kind::kHidden && !thread_is_ending; }
 
-StackMemo& ThisThreadsMemo() {
+bool MemoIsCurrent() {
+  return thread_memo != nullptr &&
+         thread_memo->generation == generation.load(std::memory_order_acquire);
+}
+
+void RenewMemo() {
   if (thread_memo == nullptr) DeleteAtThreadExit(thread_memo = new ThreadMemo);
-  const std::uint64_t now = generation.load(std::memory_order_acquire);
-  if (std::exchange(thread_memo->generation, now) != now) thread_memo->stacks.Clear();
-  return thread_memo->stacks;
+  thread_memo->generation = generation.load(std::memory_order_acquire);
+  thread_memo->stacks.Clear();
 }
 
 }  // namespace
@@ -52,13 +56,21 @@ SiteId StackCapture::Capture(const SiteKey& key, int depth) {
                                reinterpret_cast<std::uintptr_t>(key.call.data()) |
                                    Index(key.kind) << 48 | std::uint64_t(key.device) << 56};
   const std::optional<SiteId> known =
-      MayRemember(key) ? ThisThreadsMemo().Find(start) : std::nullopt;
+      MayRemember(key) && MemoIsCurrent() ? thread_memo->stacks.Find(start) : std::nullopt;
   // Not a tail call, since the frame must stay.
-  const volatile SiteId site = known ? *known : Learn(key, depth, frame, start);
+  const volatile SiteId site = known ? *known : TryToLearn(key, depth, frame, start);
+  return site;
+}
+
+SiteId StackCapture::TryToLearn(const SiteKey& key, int depth, std::uintptr_t frame,
+                                StackMemo::Start start) {
+  SiteId site = SiteId::kUnknown;
+  Guard([&] { site = Learn(key, depth, frame, start); });
   return site;
 }
 
 SiteId StackCapture::Learn(SiteKey key, int depth, std::uintptr_t frame, StackMemo::Start start) {
+  if (MayRemember(key) && !MemoIsCurrent()) RenewMemo();
   std::vector<UnwoundFrame> unwound;
   std::vector<Frame> frames;
   if (depth != 0) {
@@ -75,7 +87,7 @@ SiteId StackCapture::Learn(SiteKey key, int depth, std::uintptr_t frame, StackMe
   const SiteId site = sites_.InternSite(key);
   if (!MayRemember(key)) return site;
   const auto words = depth != 0 ? DecidingWords(frame, unwound) : std::vector<StackWord>();
-  if (words) ThisThreadsMemo().Add(start, *words, site);
+  if (words) thread_memo->stacks.Add(start, *words, site);
   return site;
 }
 

@@ -11,10 +11,12 @@ class StackCapture {
  public:
   explicit StackCapture(SiteTable& sites) : sites_(sites), modules_(sites) {}
 
-  // The key's `call` must be a constant.
+  // The key's `call` must be a constant. A failure costs the name, and no more.
   [[gnu::noinline]] SiteId Capture(const SiteKey& key, int depth);
 
  private:
+  [[gnu::noinline]] SiteId TryToLearn(const SiteKey& key, int depth, std::uintptr_t frame,
+                                      StackMemo::Start start);
   SiteId Learn(SiteKey key, int depth, std::uintptr_t frame, StackMemo::Start start);
 
   SiteTable& sites_;

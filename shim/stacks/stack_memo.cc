@@ -1,46 +1,41 @@
 #include "shim/stacks/stack_memo.h"
+
 #include <algorithm>
 
 namespace cumemshim {
 
-std::optional<SiteId> StackMemo::Find(Start start) const {
-  const auto root = roots_.find(start);
-  for (std::uint32_t at = root != roots_.end() ? root->second : kNone; at != kNone;) {
-    // One stack's nodes mostly lie in a row, and counting along it is faster than following links.
-    const Node* node = &nodes_[at];
-    for (;
-         node->word.slot != nullptr && *node->word.slot == node->word.value && node->next == at + 1;
-         ++node)
-      ++at;
-    if (node->word.slot == nullptr) return static_cast<SiteId>(node->word.value);
-    at = *node->word.slot == node->word.value ? node->next : node->other;
-  }
-  return std::nullopt;
-}
-
 void StackMemo::Add(Start start, std::span<const StackWord> words, SiteId site) {
   if (nodes_.size() + words.size() >= kMostNodes) Clear();
-  // So that `link` stays valid.
   if (nodes_.capacity() <= nodes_.size() + words.size())
     nodes_.reserve(std::min(kMostNodes, 2 * (nodes_.size() + words.size() + 1)));
-  std::uint32_t* link = &roots_.try_emplace(start, kNone).first->second;
-  const auto step = [&](StackWord word) {
-    while (*link != kNone &&
-           (nodes_[*link].word.slot != word.slot || nodes_[*link].word.value != word.value))
-      link = &nodes_[*link].other;
-    if (*link == kNone) {
-      *link = static_cast<std::uint32_t>(nodes_.size());
-      nodes_.push_back({word});
+  const auto end = static_cast<std::uint32_t>(nodes_.size());
+  // Follows the words that another stack shares. The rest go in a row at the end.
+  for (std::uint32_t at = roots_.try_emplace(start, end).first->second; at != end;) {
+    Node& node = nodes_[at];
+    if (words.empty() || node.word.slot == &kNoWord) return;
+    if (node.word.slot == words[0].slot && node.word.value == words[0].value) {
+      words = words.subspan(1);
+      ++at;
+    } else {
+      if (node.other == kNone) node.other = end;
+      at = node.other;
     }
-    link = &nodes_[*link].next;
-  };
-  for (const StackWord& word : words) step(word);
-  step({nullptr, Index(site)});
+  }
+  for (const StackWord& word : words) nodes_.push_back({word});
+  nodes_.push_back({{&kNoWord, Index(site)}});
+}
+
+std::uint32_t StackMemo::RootOf(Start start) {
+  const auto root = roots_.find(start);
+  if (root == roots_.end()) return kNone;
+  RecentSlot(start) = {start, root->second};
+  return root->second;
 }
 
 void StackMemo::Clear() {
   roots_.clear();
   nodes_.clear();
+  recent_.fill({});
 }
 
 }  // namespace cumemshim

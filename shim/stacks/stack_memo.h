@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -23,7 +24,17 @@ class StackMemo {
   // The stack pointer, and whatever else tells sites apart.
   using Start = std::pair<std::uintptr_t, std::uint64_t>;
 
-  std::optional<SiteId> Find(Start start) const;
+  std::optional<SiteId> Find(Start start) {
+    const Root& recent = RecentSlot(start);
+    for (std::uint32_t at = recent.start == start ? recent.node : RootOf(start); at != kNone;) {
+      const Node* node = &nodes_[at];
+#pragma GCC unroll 4
+      while (*node->word.slot == node->word.value) ++node;
+      if (node->word.slot == &kNoWord) return static_cast<SiteId>(node->word.value);
+      at = node->other;
+    }
+    return std::nullopt;
+  }
   void Add(Start start, std::span<const StackWord> words, SiteId site);
   void Clear();
 
@@ -32,13 +43,25 @@ class StackMemo {
   static constexpr std::size_t kMostNodes = 1 << 14;
   static constexpr std::uint32_t kNone = UINT32_MAX;
 
-  // A trie, since stacks that start alike part further out. A node without a slot ends a stack.
+  // The slot of the node that ends a stack. It never matches, as that node's value is a site.
+  static constexpr std::uintptr_t kNoWord = UINTPTR_MAX;
+
+  // A trie, since stacks that start alike part further out. A node's successor lies next to it.
   struct Node {
     StackWord word;
-    std::uint32_t next = kNone;
     std::uint32_t other = kNone;  // To try if this word is not there.
   };
+  struct Root {
+    Start start;
+    std::uint32_t node = kNone;
+  };
 
+  Root& RecentSlot(Start start) {
+    return recent_[((start.first ^ start.second) * 0x9e3779b97f4a7c15) >> 58];
+  }
+  [[gnu::noinline]] std::uint32_t RootOf(Start start);
+
+  std::array<Root, 64> recent_;
   absl::flat_hash_map<Start, std::uint32_t> roots_;
   std::vector<Node> nodes_;
 };
