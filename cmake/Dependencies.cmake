@@ -18,8 +18,8 @@ add_subdirectory("${CUMEMSHIM_DEPS}/abseil" abseil EXCLUDE_FROM_ALL)
 set(CMAKE_CXX_FLAGS "${our_flags}")
 add_library(abseil INTERFACE)
 target_include_directories(abseil SYSTEM INTERFACE "${CUMEMSHIM_DEPS}/abseil")
-target_link_libraries(abseil INTERFACE absl::cleanup absl::flat_hash_map absl::flat_hash_set
-                      absl::function_ref absl::span absl::str_format absl::strings)
+target_link_libraries(abseil INTERFACE absl::btree absl::cleanup absl::flat_hash_map
+                      absl::flat_hash_set absl::function_ref absl::span absl::str_format absl::strings)
 
 add_library(mimalloc STATIC EXCLUDE_FROM_ALL "${CUMEMSHIM_DEPS}/mimalloc/src/static.c")
 target_include_directories(mimalloc SYSTEM PUBLIC "${CUMEMSHIM_DEPS}/mimalloc/include")

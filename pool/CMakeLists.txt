@@ -19,6 +19,10 @@ add_library(cumemshim_pool STATIC
   region/pool_table.cc
   region/repair.cc
   region/site_table.cc
+  reuse/block_store.cc
+  reuse/extents.cc
+  reuse/stores.cc
+  reusing.cc
   settings/parsers.cc
   settings/settings.cc
   settings/size.cc

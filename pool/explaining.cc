@@ -1,5 +1,4 @@
 // Why a call failed, from the live blocks.
-#include "pool/fragmentation.h"
 #include "pool/survey.h"
 #include "pool/tracking_pool.h"
 
@@ -35,8 +34,10 @@ void TrackingPool::ExplainOutOfMemory(Event& event) {
   if (event.requested == 0 || now.Reserved() - now.in_use < event.requested || !MaySearch()) return;
   Bytes trapped = 0;
   AllocatorSnapshot worst;
-  for (const AllocatorSnapshot& allocator : MeasureAllocators(ledger_, blocks_.List())) {
-    if (allocator.device != event.device) continue;
+  for (const AllocatorSnapshot& allocator : Measure()) {
+    const bool is_beside =
+        allocator.purpose == Purpose::kPinned && ledger_.account(event.device).ram() == nullptr;
+    if (allocator.device != event.device || is_beside) continue;
     trapped += allocator.trapped;
     if (allocator.trapped > worst.trapped) worst = allocator;
   }
@@ -64,8 +65,9 @@ void TrackingPool::Survey(Event& event) {
   scene.managed = account.managed();
   scene.figures = ledger_.account(event.device).Read().now;
   if (scene.figures.pool_idle == 0 || !MaySearch()) return;
-  for (const AllocatorSnapshot& allocator : MeasureAllocators(ledger_, blocks_.List())) {
-    if (allocator.device == event.device && allocator.purpose != Purpose::kBlocks)
+  for (const AllocatorSnapshot& allocator : Measure()) {
+    if (allocator.device == event.device && allocator.purpose != Purpose::kBlocks &&
+        allocator.mode == PoolMode::kTrack)
       scene.releasable += allocator.releasable;
   }
 }

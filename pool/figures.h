@@ -44,7 +44,7 @@ struct Level {
 };
 
 // Memory in use counts as committed even where `committed` does not show it, which is what an
-// estimate needs.
-Breakdown BreakDown(const BytesByPurpose& in_use, const BytesByPurpose& committed);
+// estimate needs. `cached` is what is free in our own slabs.
+Breakdown BreakDown(const BytesByPurpose& in_use, const BytesByPurpose& committed, Bytes cached);
 
 }  // namespace cumemshim

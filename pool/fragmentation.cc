@@ -32,7 +32,75 @@ void SortByAllocator(std::vector<PlacedBlock>& blocks) {
   });
 }
 
+// The slab of those in order that holds this address.
+std::optional<std::size_t> SlabAround(Address address, std::span<const PlacedBlock> slabs) {
+  const auto after = std::upper_bound(
+      slabs.begin(), slabs.end(), address,
+      [](Address wanted, const PlacedBlock& slab) { return wanted < slab.address; });
+  if (after == slabs.begin() || Index(address) - Index(after[-1].address) >= after[-1].block.size)
+    return std::nullopt;
+  return after - slabs.begin() - 1;
+}
+
+// Calls `visit` with each of the store's pieces and the index of its slab.
+void VisitPieces(std::span<const PlacedBlock> blocks, const StoreContents& store,
+                 absl::FunctionRef<void(const Block&, std::size_t)> visit) {
+  if (store.slabs.empty()) return;
+  for (const auto& [address, block] : blocks) {
+    if (!block.IsPiece() || block.placement.store != store.like.placement.store) continue;
+    if (const std::optional<std::size_t> slab = SlabAround(address, store.slabs))
+      visit(block, *slab);
+  }
+}
+
+AllocatorSnapshot MeasureStore(std::span<const PlacedBlock> blocks, const StoreContents& store) {
+  AllocatorSnapshot allocator{.purpose = PurposeOf(store.like.kind),
+                              .device = store.like.device,
+                              .mode = store.mode,
+                              .releasable = store.idle,
+                              .largest_free = store.largest_free};
+  for (const PlacedBlock& slab : store.slabs) allocator.reserved += slab.block.size;
+  std::vector<Bytes> filled(store.slabs.size());
+  VisitPieces(blocks, store, [&](const Block& piece, std::size_t slab) {
+    allocator.in_use += piece.size;
+    filled[slab] += piece.size;
+  });
+  // The blocks were listed a moment before the store was read.
+  const Bytes taken = allocator.reserved - store.free;
+  allocator.in_use = std::min(allocator.in_use, taken);
+  allocator.rounding = taken - allocator.in_use;
+  allocator.trapped = store.free - store.idle + allocator.rounding;
+
+  absl::flat_hash_map<SiteId, Holding> by_site;
+  VisitPieces(blocks, store, [&](const Block& piece, std::size_t slab) {
+    if (filled[slab] < store.slabs[slab].block.size) by_site[piece.site] += {piece.size, 1};
+  });
+  allocator.held_by = LargestHolders(by_site);
+  return allocator;
+}
+
+std::vector<AllocatorSnapshot> MeasureStores(std::vector<PlacedBlock>& blocks,
+                                             std::span<const StoreContents> stores) {
+  std::vector<AllocatorSnapshot> allocators;
+  for (const StoreContents& store : stores) {
+    if (!store.slabs.empty()) allocators.push_back(MeasureStore(blocks, store));
+  }
+  ReplacePiecesWithSlabs(blocks, stores);
+  return allocators;
+}
+
 }  // namespace
+
+void ReplacePiecesWithSlabs(std::vector<PlacedBlock>& blocks,
+                            std::span<const StoreContents> stores) {
+  for (const StoreContents& store : stores) {
+    std::vector<PlacedBlock> slabs = store.slabs;
+    VisitPieces(blocks, store,
+                [&](const Block& piece, std::size_t slab) { slabs[slab].block.site = piece.site; });
+    blocks.insert(blocks.end(), slabs.begin(), slabs.end());
+  }
+  std::erase_if(blocks, [](const PlacedBlock& placed) { return placed.block.IsPiece(); });
+}
 
 void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
                       AllocatorSnapshot& allocator) {
@@ -77,6 +145,12 @@ void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
 
   absl::flat_hash_map<SiteId, Holding> by_site;
   for (const auto& [address, block] : blocks) {
+    // A slab's own bytes are in its store's entry.
+    if (block.IsSlab()) {
+      allocator.reserved -= block.size;
+      allocator.in_use -= block.size;
+      if (block.site == SiteId::kUnknown) continue;
+    }
     if (filled[Index(address) / granule] < granule ||
         filled[(Index(address) + block.size - 1) / granule] < granule) {
       by_site[block.site] += {block.size, 1};
@@ -85,9 +159,10 @@ void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
   allocator.held_by = LargestHolders(by_site);
 }
 
-std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<PlacedBlock> blocks) {
+std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<PlacedBlock> blocks,
+                                                 std::span<const StoreContents> stores) {
+  std::vector<AllocatorSnapshot> allocators = MeasureStores(blocks, stores);
   SortByAllocator(blocks);
-  std::vector<AllocatorSnapshot> allocators;
   const auto measure = [&](AllocatorSnapshot allocator, Kind kind, Bytes granule) {
     const PlacedBlock like{.block = {.pool = allocator.pool.id,
                                      .kind = kind,
@@ -119,17 +194,20 @@ std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<Pla
   return allocators;
 }
 
-AllocatorSnapshot MeasureDestroyedBlocks(int device, std::vector<PlacedBlock> blocks) {
+std::vector<AllocatorSnapshot> MeasureDestroyedBlocks(int device, std::vector<PlacedBlock> blocks,
+                                                      std::span<const StoreContents> stores) {
+  std::vector<AllocatorSnapshot> allocators = MeasureStores(blocks, stores);
   std::erase_if(blocks,
                 [](const PlacedBlock& placed) { return placed.block.kind != Kind::kDevice; });
   SortByAllocator(blocks);
   // The driver keeps no block that is empty.
   GranuleCover cover(kDriverBlock);
   for (const auto& [address, block] : blocks) cover.Add(address, block.size);
-  AllocatorSnapshot allocator{
-      .device = device, .reserved = cover.covered(), .before_teardown = true};
-  MeasureAllocator(blocks, kDriverBlock, allocator);
-  return allocator;
+  AllocatorSnapshot of_driver{.device = device, .reserved = cover.covered()};
+  MeasureAllocator(blocks, kDriverBlock, of_driver);
+  if (of_driver.reserved != 0) allocators.push_back(of_driver);
+  for (AllocatorSnapshot& allocator : allocators) allocator.before_teardown = true;
+  return allocators;
 }
 
 }  // namespace cumemshim

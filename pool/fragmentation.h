@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "pool/ledger/block_map.h"
+#include "pool/reuse/block_store.h"
 #include "pool/snapshot.h"
 
 namespace cumemshim {
@@ -13,10 +14,17 @@ namespace cumemshim {
 void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
                       AllocatorSnapshot& allocator);
 
-// One entry for the driver's blocks, each CUDA pool and the graph pool, where they hold memory.
-std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<PlacedBlock> blocks);
+// Leaves the blocks as the driver knows them. A slab takes the site of one of its pieces.
+void ReplacePiecesWithSlabs(std::vector<PlacedBlock>& blocks,
+                            std::span<const StoreContents> stores);
 
-// The driver's blocks as they were before these went with their context.
-AllocatorSnapshot MeasureDestroyedBlocks(int device, std::vector<PlacedBlock> blocks);
+// One entry for the driver's blocks, each CUDA pool, the graph pool and each of our stores, where
+// they hold memory. No byte is in two of them.
+std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<PlacedBlock> blocks,
+                                                 std::span<const StoreContents> stores);
+
+// The driver's blocks and our stores as they were before these went with their context.
+std::vector<AllocatorSnapshot> MeasureDestroyedBlocks(int device, std::vector<PlacedBlock> blocks,
+                                                      std::span<const StoreContents> stores);
 
 }  // namespace cumemshim

@@ -16,16 +16,16 @@ bool TrackingPool::KernelJudges(const Block& block) const {
          (block.kind != Kind::kManaged || ledger_.region().devices[block.device].commits_managed);
 }
 
-void TrackingPool::Judge(const Block& block, Upstream& upstream) {
+Address TrackingPool::Judge(const Block& block, Upstream& upstream) {
   HostAccount* const host = IsPinned(block.kind) ? ledger_.host_account() : nullptr;
   if (host == nullptr) return Route(block, upstream);
   const Admission admission = host->Admit(block.size);
   const absl::Cleanup settle = [&] { host->EndHold(admission.held); };
   upstream.Judged(block.device, block.size, admission);
-  if (!admission.refused) Route(block, upstream);
+  return admission.refused ? Address{} : Route(block, upstream);
 }
 
-void TrackingPool::Route(const Block& block, Upstream& upstream) {
+Address TrackingPool::Route(const Block& block, Upstream& upstream) {
   if (IsEstimated(block))
     return JudgeAndForward(block, estimators_[block.device]->GrowthFor(block), upstream);
   if (KernelJudges(block)) return Forward(block, upstream);
@@ -37,25 +37,25 @@ void TrackingPool::Route(const Block& block, Upstream& upstream) {
   RamAccount* const ram = IsPinned(block.kind) ? ledger_.ram() : nullptr;
   if (ram != nullptr && (ram->HasFloor() || block.size >= kMiB))
     return JudgeAndPin(block, *ram, upstream);
-  Forward(block, upstream);
+  return Forward(block, upstream);
 }
 
-void TrackingPool::JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream) {
+Address TrackingPool::JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream) {
   DeviceAccount& account = ledger_.account(block.device);
   const Admission admission = account.Admit(growth, /*may_refuse=*/true);
   const absl::Cleanup settle = [&] { account.EndHold(admission.held); };
   upstream.Judged(block.device, growth, admission);
-  if (!admission.refused) Forward(block, upstream);
+  return admission.refused ? Address{} : Forward(block, upstream);
 }
 
-void TrackingPool::JudgeAndPin(const Block& block, RamAccount& ram, Upstream& upstream) {
+Address TrackingPool::JudgeAndPin(const Block& block, RamAccount& ram, Upstream& upstream) {
   const Bytes growth = block.kind == Kind::kRegistered ? upstream.NotYetResident() : block.size;
   const Admission admission =
       ram.Admit(growth, /*may_refuse=*/growth != 0, std::min(growth, kLargestHold),
                 /*cpu_side=*/block.kind == Kind::kRegistered);
   const absl::Cleanup settle = [&] { ram.EndHold(admission.held); };
   upstream.Judged(block.device, growth, admission);
-  if (!admission.refused) Forward(block, upstream);
+  return admission.refused ? Address{} : Forward(block, upstream);
 }
 
 }  // namespace cumemshim

@@ -104,6 +104,9 @@ constexpr Purpose PurposeOf(Kind kind) {
   }
 }
 
+// What becomes of the synchronous families' blocks: passed on, kept whole, or cut from slabs.
+enum class PoolMode : std::uint8_t { kTrack, kCache, kArena };
+
 // Where the committed figure comes from, best first.
 enum class CommittedSource : std::uint8_t { kKernel, kNvml, kEstimate };
 

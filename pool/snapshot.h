@@ -81,6 +81,7 @@ struct AllocatorSnapshot {
   int device = 0;
   PoolState pool;  // For Purpose::kPools.
   Bytes reserved = 0;
+  PoolMode mode = PoolMode::kTrack;  // Any other for a store of ours.
   Bytes in_use = 0;
   Bytes releasable = 0;
   Bytes trapped = 0;

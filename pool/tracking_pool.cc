@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "pool/fragmentation.h"
-
 namespace cumemshim {
 
 TrackingPool::TrackingPool(Region& region, Clock clock, Clock coarse_clock)
@@ -17,7 +15,7 @@ void TrackingPool::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
 }
 
 bool TrackingPool::IsEstimated(const Block& block) const {
-  return ledger_.Counts(block) && !ledger_.TrustsKernel(block.device);
+  return ledger_.Counts(block) && !ledger_.TrustsKernel(block.device) && !block.IsPiece();
 }
 
 RamAccount* TrackingPool::UnseenRam(const Block& block) const {
@@ -37,8 +35,8 @@ std::optional<Allocation> TrackingPool::Ask(const Block& block, Upstream& upstre
   return made;
 }
 
-void TrackingPool::Enter(Block block, const std::optional<Allocation>& made) {
-  if (!made || made->address == Address{}) return;
+Address TrackingPool::Enter(Block block, const std::optional<Allocation>& made) {
+  if (!made || made->address == Address{}) return Address{};
   block.size = made->size;
   // A program that carries on after destroying a context meant that as its way to free.
   if (std::atomic<bool>& abandoning = abandoning_[block.device];
@@ -47,15 +45,19 @@ void TrackingPool::Enter(Block block, const std::optional<Allocation>& made) {
     ledger_.ForgetAbandoned(block.device);
   }
   // The driver has just been given at least this much. If we did not see that, we are blind.
-  if (IsOnGpu(block.kind) && !IsEstimated(block) &&
+  if (IsOnGpu(block.kind) && ledger_.TrustsKernel(block.device) &&
       ledger_.account(block.device).committed() < block.size) {
     StopTrustingKernel(block.device);
   }
   if (block.kind == Kind::kVirtual || block.kind == Kind::kHostVirtual) {
     virtual_memory_.Created(static_cast<Handle>(made->address), block);
+  } else if (block.IsSlab()) {
+    Place(made->address, block);
+    ledger_.ChangeSlab(block, /*adds=*/true);
   } else {
     Adopt(made->address, block);
   }
+  return made->address;
 }
 
 void TrackingPool::Adopt(Address address, const Block& block) {
@@ -66,7 +68,8 @@ void TrackingPool::GraphLaunched(Handle executable) {
   const std::shared_ptr<const GraphPlan> plan =
       graphs_.InUse() ? graphs_.PlanOf(executable) : nullptr;
   if (plan == nullptr) return;
-  for (const Address address : plan->frees) Free(address, SiteId::kUnknown, [] { return true; });
+  for (const Address address : plan->frees)
+    Free(address, SiteId::kUnknown, [](const Block* /*block*/) { return true; });
   // A graph that frees on relaunch gives the same addresses again, which replaces their records.
   for (const auto& [address, block] : plan->allocates) Adopt(address, block);
 }
@@ -107,17 +110,17 @@ void TrackingPool::Unplace(Address address, const Block& block) {
 }
 
 std::optional<Block> TrackingPool::Free(Address address, SiteId site,
-                                        absl::FunctionRef<bool()> upstream) {
+                                        absl::FunctionRef<bool(const Block*)> upstream) {
   // The record goes first, since another thread may be given this address at once.
   const std::optional<Block> block = blocks_.Take(address);
   if (!block) {
-    upstream();
+    upstream(nullptr);
     return block;
   }
   ledger_.Credit(*block);
   frees_.Add(address, {block->site, site});
-  if (!(IsUsual(*block) ? upstream() : FreeUnusual(address, *block, upstream)))
-    Restore(address, *block);
+  const auto free = [&] { return upstream(&*block); };
+  if (!(IsUsual(*block) ? free() : FreeUnusual(address, *block, free))) Restore(address, *block);
   return block;
 }
 
@@ -134,6 +137,7 @@ void TrackingPool::ContextDestroyed(int device, absl::FunctionRef<bool(Handle)> 
     return block.device == device && block.context != Handle{} && is_that_context(block.context);
   };
   abandoning_[device] = true;
+  const std::vector<StoreContents> closed = CloseStores(device, is_that_context);
   std::vector<PlacedBlock> gone = blocks_.TakeIf(went_with_it);
   for (const auto& [address, block] : gone) {
     ledger_.Abandon(block);
@@ -143,7 +147,7 @@ void TrackingPool::ContextDestroyed(int device, absl::FunctionRef<bool(Handle)> 
   ledger_.account(device).SetBeforeTeardown(before);
   if (!before) return ledger_.ForgetAbandoned(device, Kind::kHidden);
   const std::lock_guard lock(teardown_mutex_);
-  blocks_before_teardown_[device] = MeasureDestroyedBlocks(device, std::move(gone));
+  blocks_before_teardown_[device] = MeasureDestroyedBlocks(device, std::move(gone), closed);
 }
 
 void TrackingPool::ContextCreated(int device) {
@@ -158,7 +162,7 @@ void TrackingPool::ContextCreated(int device) {
 // How CUDA gives nvmap's memory back has not been confirmed on a board.
 void TrackingPool::CheckRelease(Address address, const Block& block, Bytes released) {
   const DeviceAccount& account = ledger_.account(block.device);
-  if (block.kind != Kind::kDevice || block.size < 4 * kDriverBlock ||
+  if (block.kind != Kind::kDevice || block.IsPiece() || block.size < 4 * kDriverBlock ||
       account.stack() != DriverStack::kNvmap || !account.TrustsKernel())
     return;
   if (released != 0) {
@@ -178,7 +182,9 @@ void TrackingPool::StopTrustingKernel(int device, Distrust why) {
   const std::lock_guard lock(distrust_mutex_);
   if (!ledger_.account(device).TrustsKernel()) return;
   ledger_.account(device).StopTrustingKernel(why);
-  for (const auto& [address, block] : blocks_.List()) {
+  std::vector<PlacedBlock> of_driver = blocks_.List();
+  ReplacePiecesWithSlabs(of_driver, stores_.Read());
+  for (const auto& [address, block] : of_driver) {
     if (block.device == device) estimators_[device]->Add(address, block);
   }
 }
@@ -189,11 +195,11 @@ bool TrackingPool::Record(Event event) {
 }
 
 Snapshot TrackingPool::TakeSnapshot() {
-  std::vector<AllocatorSnapshot> allocators = MeasureAllocators(ledger_, blocks_.List());
+  std::vector<AllocatorSnapshot> allocators = Measure();
   const std::lock_guard lock(teardown_mutex_);
-  for (const auto& [device, blocks] : blocks_before_teardown_) {
-    if (blocks.reserved != 0 && ledger_.account(device).Read().before_teardown)
-      allocators.push_back(blocks);
+  for (const auto& [device, gone] : blocks_before_teardown_) {
+    if (ledger_.account(device).Read().before_teardown)
+      allocators.insert(allocators.end(), gone.begin(), gone.end());
   }
   return ReadSnapshot(ledger_, ledger_.Now(), std::move(allocators));
 }

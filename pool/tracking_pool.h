@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "pool/budget/graph_room.h"
+#include "pool/fragmentation.h"
 #include "pool/ledger/block_map.h"
 #include "pool/ledger/estimator.h"
 #include "pool/ledger/free_history.h"
@@ -16,6 +17,7 @@
 #include "pool/ledger/ledger.h"
 #include "pool/ledger/object_table.h"
 #include "pool/ledger/virtual_memory.h"
+#include "pool/reuse/stores.h"
 #include "pool/snapshot.h"
 
 namespace cumemshim {
@@ -40,8 +42,8 @@ class Upstream {
   ~Upstream() = default;
 };
 
-// Every allocation and free goes through here on its way to the driver. The policy is `track`:
-// each request is passed upstream as it is, and recorded.
+// Every allocation and free goes through here on its way to the driver. A request is passed
+// upstream as it is and recorded, unless there is a store to serve it from.
 class TrackingPool {
  public:
   TrackingPool(Region& region, Clock clock, Clock coarse_clock = nullptr);
@@ -49,18 +51,30 @@ class TrackingPool {
   void AddDevice(const DeviceInfo& info, Limit warn, Peers* peers = nullptr);
 
   void Allocate(const Block& block, Upstream& upstream) {
-    if (!IsUsual(block)) return Judge(block, upstream);
-    Enter(block, upstream.Allocate());
+    IsUsual(block) ? Enter(block, upstream.Allocate()) : Judge(block, upstream);
   }
-  // Any free may meet any block. `upstream` returns whether the memory is gone. Returns the block
-  // that was recorded at the address, freed or not.
-  std::optional<Block> Free(Address address, SiteId site, absl::FunctionRef<bool()> upstream);
+  // Any free may meet any block. `upstream` is given the one recorded at the address, if any, and
+  // returns whether the memory is gone. Returns that block, freed or not.
+  std::optional<Block> Free(Address address, SiteId site,
+                            absl::FunctionRef<bool(const Block*)> upstream);
   std::optional<Block> Find(Address address) { return blocks_.Find(address); }
   // Records a block that no allocation call made.
   void Adopt(Address address, const Block& block);
   void GraphLaunched(Handle executable);
   // The chunks of a GPU's graph pool that live allocations hold, but for those of `plan` itself.
   Bytes GraphMemoryOccupied(int device, const GraphPlan& plan);
+
+  // Zero if the store has nothing that fits.
+  Address Reuse(BlockStore& store, const Block& block, unsigned flags);
+  // Gets a slab from upstream, and puts the block at its start.
+  void Grow(BlockStore& store, const Block& block, unsigned flags, Bytes slab_size,
+            Upstream& upstream);
+  // For one that a store has given up.
+  void ReleaseSlab(const PlacedBlock& slab, absl::FunctionRef<bool()> upstream);
+  // The live piece that holds this address. Another address in a slab is nobody's.
+  std::optional<PlacedBlock> PieceAround(Address inside, bool& is_in_slab);
+  // Whether the block would leave little room under one of its limits.
+  bool IsCrowded(const Block& block);
 
   // These fill in why the driver said no. `block` is what Free returned.
   [[gnu::noinline]] void ExplainBadFree(Address address, const std::optional<Block>& block,
@@ -86,6 +100,7 @@ class TrackingPool {
   Snapshot TakeSnapshot();
 
   Ledger& ledger() { return ledger_; }
+  Stores& stores() { return stores_; }
   VirtualMemory& virtual_memory() { return virtual_memory_; }
   ObjectTable& objects() { return objects_; }
   GraphPlans& graphs() { return graphs_; }
@@ -96,13 +111,16 @@ class TrackingPool {
   bool IsUsual(const Block& block) const {
     return block.kind <= Kind::kAsync && ledger_.TrustsKernel(block.device);
   }
-  [[gnu::noinline]] void Judge(const Block& block, Upstream& upstream);
-  // For memory that the kernel boundary will not see.
-  void JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream);
-  void JudgeAndPin(const Block& block, RamAccount& ram, Upstream& upstream);
-  void Route(const Block& block, Upstream& upstream);
-  void Forward(const Block& block, Upstream& upstream) { Enter(block, Ask(block, upstream)); }
-  void Enter(Block block, const std::optional<Allocation>& made);
+  // These return the address, or zero.
+  [[gnu::noinline]] Address Judge(const Block& block, Upstream& upstream);
+  Address JudgeAndForward(const Block& block, Bytes growth, Upstream& upstream);
+  Address JudgeAndPin(const Block& block, RamAccount& ram, Upstream& upstream);
+  Address Route(const Block& block, Upstream& upstream);
+  Address Forward(const Block& block, Upstream& upstream) {
+    return Enter(block, Ask(block, upstream));
+  }
+  Address Hand(Block block, const Piece& piece);
+  Address Enter(Block block, const std::optional<Allocation>& made);
   [[gnu::noinline]] void Replace(Address address, const Block& stale);
   [[gnu::noinline]] bool FreeUnusual(Address address, const Block& block,
                                      absl::FunctionRef<bool()> upstream);
@@ -120,6 +138,11 @@ class TrackingPool {
   // Null unless the block takes RAM by requests that the kernel boundary does not see.
   RamAccount* UnseenRam(const Block& block) const;
   bool MaySearch();
+  std::vector<StoreContents> CloseStores(int device,
+                                         absl::FunctionRef<bool(Handle)> is_that_context);
+  std::vector<AllocatorSnapshot> Measure() {
+    return MeasureAllocators(ledger_, blocks_.List(), stores_.Read());
+  }
 
   Ledger ledger_;
   VirtualMemory virtual_memory_{ledger_};
@@ -129,6 +152,7 @@ class TrackingPool {
   // Large frees that may yet give nothing back before the kernel's figure is given up.
   std::atomic<int> patience_ = 1;
   BlockMap blocks_;
+  Stores stores_{ledger_};
   ObjectTable objects_{ledger_};
   GraphPlans graphs_;
   std::mutex graph_cover_mutex_;
@@ -138,7 +162,7 @@ class TrackingPool {
   // A context was destroyed, and nothing has been allocated since.
   std::array<std::atomic<bool>, kMaxDevices> abandoning_{};
   std::mutex teardown_mutex_;
-  std::map<int, AllocatorSnapshot> blocks_before_teardown_;  // By device.
+  std::map<int, std::vector<AllocatorSnapshot>> blocks_before_teardown_;  // By device.
   std::atomic<int> searches_left_ = 100;
 };
 

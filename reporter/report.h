@@ -71,6 +71,13 @@ struct StallFinding : Finding {
   bool churn = false;
 };
 
+struct PoolReport {
+  std::string mode;  // Empty if it is not known.
+  // With no pool: the allocations that one could have served, and the time that it would save.
+  std::uint64_t reusable_allocations = 0;
+  double saving_seconds = 0;
+};
+
 // What one library or allocator holds.
 struct OwnerTotal {
   std::string owner;
@@ -242,6 +249,7 @@ struct Report {
   std::vector<Finding> objects;
   std::vector<OwnerTotal> owners;
   std::vector<StallFinding> stalls;
+  PoolReport pool;
   std::vector<AllocatorReport> fragmentation;
   std::vector<EventReport> events;
   EventCounts event_counts;

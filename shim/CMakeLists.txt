@@ -10,6 +10,7 @@ add_library(cumemshim SHARED
   audit/cupti_audit.cc
   driver/contexts.cc
   driver/fallback.cc
+  driver/free_wait.cc
   driver/graph_reader.cc
   driver/loader.cc
   driver/nvml.cc
@@ -29,10 +30,12 @@ add_library(cumemshim SHARED
   hooks/ioctl_hook.cc
   hooks/lookup.cc
   hooks/object_hooks.cc
+  hooks/pointer_hooks.cc
   hooks/pool_hooks.cc
   hooks/pytorch_notice.cc
   hooks/query_hooks.cc
   hooks/shortage.cc
+  hooks/slabs.cc
   hooks/unwrapped.cc
   hooks/virtual_hooks.cc
   kernel/call_marker.cc

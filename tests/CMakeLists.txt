@@ -31,6 +31,7 @@ add_executable(e2e_tests
   e2e/ledger_test.cc
   e2e/pressure_test.cc
   e2e/problem_test.cc
+  e2e/reuse_test.cc
   e2e/route_test.cc
   e2e/runtime_budget_test.cc
   e2e/runtime_test.cc
@@ -48,6 +49,7 @@ add_executable(unit_tests
   unit/hook_list_test.cc
   unit/kernel_test.cc
   unit/report_test.cc
+  unit/reuse_test.cc
   unit/settings_test.cc
   unit/state_test.cc
   unit/symbols_test.cc
@@ -58,6 +60,6 @@ target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
 add_test(NAME unit COMMAND unit_tests)
 
 # Most of the time to compile or lint a test goes on GoogleTest's headers, so the files share it.
-set_target_properties(e2e_tests unit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+set_target_properties(e2e_tests unit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13)
 # It needs cuda.h in another form than the others do.
 set_source_files_properties(unit/hook_list_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

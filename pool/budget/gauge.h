@@ -14,6 +14,8 @@ struct Gauge {
   Bytes floor = 0;     // Of RAM, what lies beyond the limit.
 
   Bytes Room() const { return SaturatingSub(limit, used); }
+  // In the last tenth, idle memory could be what makes something fail.
+  bool IsCrowded(Bytes more) const { return SaturatingAdd(used, more) > limit - limit / 10; }
   Bytes Shortfall(Bytes wanted) const { return SaturatingSub(SaturatingAdd(used, wanted), limit); }
 };
 

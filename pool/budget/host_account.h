@@ -5,7 +5,7 @@
 
 namespace cumemshim {
 
-// The budget for pinned host memory, which is charged at the sizes asked for.
+// The budget for pinned host memory, which is charged at the sizes that the driver is asked for.
 class HostAccount {
  public:
   explicit HostAccount(const Terms& terms) : allowance_(Limiter::kHostBudget, terms) {}
@@ -13,6 +13,10 @@ class HostAccount {
   Admission Admit(Bytes bytes) {
     const std::lock_guard lock(mutex_);
     return allowance_.Admit(bytes, /*may_refuse=*/true, Gauge{});
+  }
+  Gauge Read() const {
+    const std::lock_guard lock(mutex_);
+    return allowance_.Read();
   }
   void EndHold(Bytes held) { Change(0, held); }
   void Change(Bytes change, Bytes held = 0) {
@@ -22,7 +26,7 @@ class HostAccount {
   }
 
  private:
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   Allowance allowance_;
   Bytes pinned_ = 0;
 };

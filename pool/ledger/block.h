@@ -7,6 +7,17 @@
 
 namespace cumemshim {
 
+// Blocks nest: the driver gives us a slab, and the program gets pieces of it.
+enum class Role : std::uint8_t { kPlain, kSlab, kPiece };
+
+// Where a piece lies in the stores.
+struct Placement {
+  std::uint32_t extent = 0;
+  std::uint16_t epoch = 0;  // A store is used again for a later context.
+  std::uint8_t store = 0;
+  Role role = Role::kPlain;
+};
+
 // One live allocation or object.
 struct Block {
   Bytes size = 0;
@@ -16,7 +27,11 @@ struct Block {
   PoolId pool = PoolId::kNone;
   Kind kind = Kind::kDevice;
   std::int8_t device = 0;
+  Placement placement;
+
+  bool IsSlab() const { return placement.role == Role::kSlab; }
+  bool IsPiece() const { return placement.role == Role::kPiece; }
 };
-static_assert(sizeof(Block) == 24, "there is one for every live allocation");
+static_assert(sizeof(Block) == 32, "there is one for every live allocation");
 
 }  // namespace cumemshim

@@ -9,7 +9,8 @@ DeviceAccount::DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers, Ram
       ram_(ram),
       warns_at_size_(warn.bytes != kUnlimited),
       allowance_(Limiter::kBudget, {record.budget, warn, peers}),
-      capacity_(record.total) {}
+      capacity_(record.total),
+      limit_(record.limit) {}
 
 bool DeviceAccount::ChangeInUse(Purpose purpose, Bytes bytes, bool adds) {
   const Bytes change = adds ? bytes : -bytes;
@@ -75,7 +76,7 @@ Gauge DeviceAccount::ReadBudget() const {
 }
 
 void DeviceAccount::RecordLimit() {
-  record_.limit = std::min<Bytes>(SaturatingSub(record_.budget, by_group_), capacity_);
+  limit_ = record_.limit = std::min<Bytes>(SaturatingSub(record_.budget, by_group_), capacity_);
 }
 
 void DeviceAccount::StopTrustingKernel(Distrust why) {
@@ -127,7 +128,7 @@ DeviceFigures DeviceAccount::Read() const {
 Breakdown DeviceAccount::Now() const {
   BytesByPurpose in_use;
   std::copy(record_.in_use.begin(), record_.in_use.end(), in_use.begin());
-  return BreakDown(in_use, record_.committed);
+  return BreakDown(in_use, record_.committed, record_.cached_units * kCachedUnit);
 }
 
 void DeviceAccount::CommittedChanged(Bytes settled) {

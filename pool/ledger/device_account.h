@@ -32,6 +32,12 @@ class DeviceAccount {
   [[gnu::noinline]] void Reconsider();
   // Managed memory moves to a discrete GPU unseen, so a budget is charged for all of it.
   void ChangeManaged(Bytes change);
+  // What is free in one of our stores has gone from `before` to `after`.
+  void ChangeCached(Bytes before, Bytes after) {
+    record_.cached_units.fetch_add(
+        static_cast<std::uint32_t>(after / kCachedUnit - before / kCachedUnit),
+        std::memory_order_relaxed);
+  }
 
   Admission Admit(Bytes bytes, bool may_refuse);
   // Ends a hold, of which `granted` became committed memory.
@@ -61,6 +67,10 @@ class DeviceAccount {
 
   // Its limit is what the device can give this process: its size, until SetFree says otherwise.
   Gauge ReadDevice() const { return {Limiter::kDevice, committed_, capacity_}; }
+  // Against the budget and the device, as they were last seen.
+  bool IsCrowded(Bytes more) const {
+    return Gauge{.used = committed_ + managed_, .limit = limit_}.IsCrowded(more);
+  }
   Gauge ReadBudget() const;
   Bytes managed() const { return managed_; }
   Bytes committed() const { return committed_; }
@@ -80,6 +90,7 @@ class DeviceAccount {
   Allowance allowance_;
   Bytes by_group_ = 0;  // As last seen.
   std::atomic<Bytes> capacity_;
+  std::atomic<Bytes> limit_;
 
   std::atomic<Bytes> managed_ = 0;
   std::atomic<Bytes> committed_ = 0;

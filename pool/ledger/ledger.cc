@@ -109,10 +109,11 @@ void Ledger::ChangeSide(const Block& block, bool adds) {
   if (block.kind == Kind::kManaged && !Counts(block)) account(block.device).ChangeManaged(change);
   LevelRecord& level = region_.sides[Index(*side)];
   RaisePeak(level.peak, level.now.fetch_add(change, kRelaxed) + change);
-  ChangePinned(block, change);
+  if (!block.IsPiece()) ChangeSlab(block, adds);
 }
 
-void Ledger::ChangePinned(const Block& block, Bytes change) {
+void Ledger::ChangeSlab(const Block& block, bool adds) {
+  const Bytes change = adds ? block.size : -block.size;
   if (IsPinned(block.kind) && host_account_) host_account_->Change(change);
   if (TakesPinnedRam(block) && ram_) ram_->ChangePinned(change);
 }

@@ -56,6 +56,8 @@ class Ledger {
   // `is_new` is false for a block that comes back after a failed free.
   void Charge(const Block& block, bool is_new = false);
   void Credit(const Block& block);
+  // The limits on pinned memory count what the driver gave, whoever is using it.
+  void ChangeSlab(const Block& block, bool adds);
   // Credits a block that went with its context, but remembers that it was never freed.
   void Abandon(const Block& block);
   // Of the sites on this GPU, or only of those of one kind.
@@ -104,8 +106,6 @@ class Ledger {
   void Change(const Block& block, Step step);
   void ChangeSite(const Block& block, Step step, std::uint64_t now);
   [[gnu::noinline]] void ChangeSide(const Block& block, bool adds);
-  // A change that takes away has wrapped around.
-  void ChangePinned(const Block& block, Bytes change);
 
   Region& region_;
   const Clock clock_;

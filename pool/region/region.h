@@ -28,6 +28,8 @@ inline constexpr std::size_t kMaxFrames = 1 << 21;
 inline constexpr std::size_t kMaxText = 1 << 22;
 inline constexpr std::size_t kMaxEvents = 256;
 
+inline constexpr Bytes kCachedUnit = 512;
+
 struct DeviceRecord {
   TextId uuid;
   TextId name;
@@ -41,6 +43,7 @@ struct DeviceRecord {
   Bytes limit;  // What the budget, the group and other processes last left to this one.
   std::atomic<Bytes> pytorch_allocated;
   std::atomic<bool> has_pytorch;
+  std::atomic<std::uint32_t> cached_units;  // What is free in our own slabs, in kCachedUnit.
 
   BytesByPurpose committed;
   std::array<std::atomic<Bytes>, kPurposeCount> in_use;

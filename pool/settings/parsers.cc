@@ -149,8 +149,20 @@ std::string ParseStacks(const std::string& value, Settings& settings) {
   return ParseNumber(value, 0, kMaxStackDepth, settings.stack_depth);
 }
 
-std::string ParsePool(const std::string& value, Settings& /*settings*/) {
-  return absl::EqualsIgnoreCase(value, "track") ? "" : "this version has no such policy";
+std::string ParsePool(const std::string& value, Settings& settings) {
+  for (const PoolMode mode : {PoolMode::kTrack, PoolMode::kCache, PoolMode::kArena}) {
+    if (absl::EqualsIgnoreCase(value, WordFor(mode))) {
+      settings.pool = mode;
+      return "";
+    }
+  }
+  return "there is no such mode";
+}
+
+std::string ParsePoolIdle(const std::string& value, Settings& settings) {
+  std::string problem;
+  settings.pool_idle = ParseLimit(value, problem).value_or(Limit{});
+  return problem;
 }
 
 std::string ParseCupti(const std::string& value, Settings& settings) {

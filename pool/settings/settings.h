@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pool/kinds.h"
 #include "pool/limit.h"
 
 namespace cumemshim {
@@ -22,6 +23,10 @@ inline constexpr std::size_t kLongestGroupName = 100;
 
 enum class LogLevel { kOff, kWarn, kInfo, kDebug };
 enum class ReportFormat { kJson, kText };
+
+constexpr const char* WordFor(PoolMode mode) {
+  return mode == PoolMode::kTrack ? "track" : mode == PoolMode::kCache ? "cache" : "arena";
+}
 
 struct BudgetRule {
   std::string gpu;  // An ordinal, the start of a UUID in lower case, or empty for every GPU.
@@ -54,6 +59,8 @@ struct Settings {
   std::vector<std::string> reports;
   // cuDNN under PyTorch is some 40 frames from the caller's code.
   int stack_depth = 64;
+  PoolMode pool = PoolMode::kTrack;
+  Limit pool_idle{.share = 0.1};
   bool cupti = false;
   LogLevel log = LogLevel::kInfo;
   std::string run_dir;

@@ -22,6 +22,10 @@ SETTING(REPORT, ParseReport, "FILES",
 SETTING(STATE_DIR, ParseStateDir, "FOLDER", "the folder where a running process keeps its state file, or off")
 SETTING(FAIL_NTH, ParseFailNth, "N", "the allocation call to refuse, counting from 1, to test recovery")
 SETTING(STACKS, ParseStacks, "N", "the frames to keep for each call site: 0 to 256")
-SETTING(POOL, ParsePool, "MODE", "the pool's policy: track")
+SETTING(POOL, ParsePool, "MODE",
+        "what becomes of cudaMalloc's and cudaMallocHost's blocks: track passes them on, cache reuses "
+        "them whole, arena cuts them from slabs")
+SETTING(POOL_IDLE, ParsePoolIdle, "SIZE",
+        "the most that cache or arena keeps idle for each context: a size such as 1GiB, or a share such as 10%")
 SETTING(CUPTI, ParseCupti, "on|off", "whether CUPTI audits the ledger: on or off")
 SETTING(LOG, ParseLog, "LEVEL", "the level of messages on stderr: off, warn, info or debug")

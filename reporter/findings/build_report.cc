@@ -30,6 +30,10 @@ DeviceReport DescribeDevice(int index, const DeviceSnapshot& device, bool at_exi
 }
 
 std::string AllocatorName(const AllocatorSnapshot& allocator) {
+  if (allocator.mode != PoolMode::kTrack) {
+    return absl::StrCat("cumemshim ", allocator.purpose == Purpose::kPinned ? "pinned " : "",
+                        WordFor(allocator.mode));
+  }
   if (allocator.purpose == Purpose::kBlocks) return "driver blocks";
   if (allocator.purpose == Purpose::kGraphs) return "graph pool";
   if (allocator.pool.is_default) return "default pool";
@@ -109,6 +113,7 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
   report.objects = FindObjects(sites);
   report.owners = TotalByOwner(report);
   report.stalls = FindStalls(sites, report.seconds);
+  if (report.pool.mode == WordFor(PoolMode::kTrack)) report.pool = EstimatePoolSaving(snapshot);
   for (const AllocatorSnapshot& allocator : snapshot.allocators) {
     if (allocator.before_teardown && !report.at_exit) continue;
     report.fragmentation.push_back(DescribeAllocator(allocator, sites));

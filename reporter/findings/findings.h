@@ -37,5 +37,7 @@ std::optional<SystemReport> DescribeSystem(const SystemFigures& system);
 
 // stalls.cc
 std::vector<StallFinding> FindStalls(const SiteIndex& sites, double run_seconds);
+// For a run that had no pool.
+PoolReport EstimatePoolSaving(const Snapshot& snapshot);
 
 }  // namespace cumemshim

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "pool/settings/settings.h"
 #include "reporter/findings/findings.h"
 
 namespace cumemshim {
@@ -10,6 +11,12 @@ constexpr double kLeastSeconds = 0.001;
 // Churn is many calls that together cost a noticeable part of the run, with nothing to show for it.
 constexpr std::uint64_t kFewestChurningCalls = 500;
 constexpr double kLeastChurnShare = 0.05;
+// What an allocation and its free cost in a pool.
+constexpr double kPooledPairSeconds = 1e-6;
+
+double Share(std::uint64_t part, std::uint64_t whole) {
+  return part >= whole ? 1 : static_cast<double>(part) / static_cast<double>(whole);
+}
 
 void AddTimes(const SiteSnapshot& site, StallFinding& stall) {
   stall.calls += site.times.calls;
@@ -36,6 +43,34 @@ std::vector<StallFinding> FindStalls(const SiteIndex& sites, double run_seconds)
   });
   stalls.resize(std::min(stalls.size(), kMaxStalls));
   return stalls;
+}
+
+PoolReport EstimatePoolSaving(const Snapshot& snapshot) {
+  PoolReport pool{.mode = WordFor(PoolMode::kTrack)};
+  for (const auto& [kind, free_call] :
+       {std::pair(Kind::kDevice, "cuMemFree_v2"), {Kind::kPinned, "cuMemFreeHost"}}) {
+    std::uint64_t reusable = 0;
+    CallTimes frees;
+    for (const SiteSnapshot& site : snapshot.sites) {
+      if (site.kind == Kind::kFree && site.call == free_call) {
+        // A pool's free waits too.
+        frees.calls += site.times.calls - site.times.waiting_calls;
+        frees.total += site.times.total - site.times.waiting;
+      } else if (site.kind == kind && site.created > site.highest_count) {
+        // Each of these came after one of the site's own blocks had been freed.
+        const std::uint64_t again = site.created - site.highest_count;
+        reusable += again;
+        // The slowest may have waited for something else, such as the loading of code.
+        pool.saving_seconds +=
+            Seconds(site.times.total - site.times.slowest) * Share(again, site.created - 1);
+      }
+    }
+    pool.saving_seconds += Seconds(frees.total) * Share(reusable, frees.calls) -
+                           static_cast<double>(reusable) * kPooledPairSeconds;
+    pool.reusable_allocations += reusable;
+  }
+  pool.saving_seconds = std::max(pool.saving_seconds, 0.0);
+  return pool;
 }
 
 }  // namespace cumemshim

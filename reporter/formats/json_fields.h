@@ -66,6 +66,12 @@ void Fields(auto& field, StallFinding& stall) {
   Fields(field, stall.origin);
 }
 
+void Fields(auto& field, PoolReport& pool) {
+  field("mode", pool.mode);
+  field("reusable_allocations", pool.reusable_allocations);
+  field("saving_seconds", pool.saving_seconds);
+}
+
 void Fields(auto& field, OwnerTotal& total) {
   field("owner", total.owner);
   field("bytes", total.bytes);
@@ -260,6 +266,7 @@ void Fields(auto& field, Report& report) {
   field.Optional("objects", report.objects);
   field.Optional("owners", report.owners);
   field.Optional("stalls", report.stalls);
+  field.Optional("pool", report.pool);
   field("fragmentation", report.fragmentation);
   field("events", report.events);
   field.Optional("event_counts", report.event_counts);

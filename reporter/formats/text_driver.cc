@@ -1,4 +1,6 @@
 // What the driver cost the program unasked: memory of its own, and time.
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "reporter/formats/phrases.h"
 #include "reporter/formats/text.h"
@@ -13,6 +15,8 @@ constexpr Bytes kNotableFrame = 2 * kKiB;
 constexpr Bytes kNotableHidden = 96 * kMiB;
 constexpr double kNotableWait = 0.02;
 constexpr double kNotableCall = 0.2;
+constexpr double kNotableSaving = 0.05;
+constexpr double kNotableSavingShare = 0.05;
 constexpr std::size_t kBriefLines = 3;
 
 std::string HiddenNote(const HiddenFinding& hidden, Detail detail) {
@@ -58,6 +62,15 @@ std::string StallNote(const StallFinding& stall, Detail detail) {
                           : absl::StrCat(calls, ", the slowest ", Duration(stall.slowest_seconds));
 }
 
+void AddPoolSaving(const Report& report, Lines& lines) {
+  const PoolReport& pool = report.pool;
+  if (pool.saving_seconds < std::max(kNotableSaving, kNotableSavingShare * report.seconds)) return;
+  lines.push_back(absl::StrCat("note  a pool would save about ", Duration(pool.saving_seconds),
+                               " of this run's ", Duration(report.seconds), " on ",
+                               Count(pool.reusable_allocations, "allocation"),
+                               ": set CUMEMSHIM_POOL=cache, or arena if their sizes vary"));
+}
+
 template <typename Finding>
 void AddEach(const std::vector<Finding>& findings, const char* label,
              std::string (*note)(const Finding&, Detail), Detail detail, Lines& lines) {
@@ -77,6 +90,7 @@ void AddDriverNotes(const Report& report, Detail detail, Lines& lines) {
   AddEach(report.hidden, "note  ", HiddenNote, detail, lines);
   AddEach(report.objects, "note  ", ContextsNote, detail, lines);
   AddEach(report.stalls, "stall ", StallNote, detail, lines);
+  AddPoolSaving(report, lines);
 }
 
 }  // namespace cumemshim

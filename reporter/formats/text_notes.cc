@@ -47,7 +47,10 @@ void AddAllocator(const Report& report, const AllocatorReport& allocator, Lines&
 void AddAllocators(const Report& report, Detail detail, Lines& lines) {
   std::vector<const AllocatorReport*> notable;
   for (const AllocatorReport& allocator : report.fragmentation) {
-    if (Idle(allocator) >= (detail == Detail::kFull ? 1 : kNotableIdle)) {
+    // The user asked for what our own pool keeps, and the table shows it.
+    const bool is_ours = allocator.allocator == "cumemshim " + report.pool.mode;
+    if (detail == Detail::kFull ? Idle(allocator) != 0
+                                : (is_ours ? allocator.trapped : Idle(allocator)) >= kNotableIdle) {
       notable.push_back(&allocator);
     }
   }

@@ -95,10 +95,9 @@ CUcontext DriverQueries::CurrentContext() const {
   return current_context_(&context) ? context : nullptr;
 }
 
-int DriverQueries::CurrentDevice() const {
+int DriverQueries::DeviceOfCurrentContext() const {
   CUdevice device = -1;
-  // A query that fails takes the driver a microsecond.
-  return CurrentContext() != nullptr && current_device_(&device) ? device : -1;
+  return current_device_(&device) ? device : -1;
 }
 
 int DriverQueries::DeviceOf(CUstream stream) const {

@@ -33,8 +33,10 @@ class DriverQueries {
 
   std::vector<GpuDescription> DescribeGpus() const;
   CUcontext CurrentContext() const;
-  // These two give -1 where there is no context.
-  int CurrentDevice() const;
+  // These give -1 where there is no context.
+  int CurrentDevice() const { return CurrentContext() != nullptr ? DeviceOfCurrentContext() : -1; }
+  // Takes the driver a microsecond if there is none.
+  int DeviceOfCurrentContext() const;
   [[gnu::noinline]] int DeviceOf(CUstream stream) const;
   bool IsCapturing(CUstream stream) const;
   bool PrimaryContextIsActive(int device) const;
@@ -54,10 +56,11 @@ class DriverQueries {
   // Waits for the stream, then frees.
   CUresult FreeAfter(CUstream stream, CUdeviceptr pointer) const;
 
+  // For calls that would otherwise invalidate a capture that is under way.
+  bool InRelaxedMode(absl::FunctionRef<bool()> query) const;
+
  private:
   GpuDescription DescribeGpu(int device) const;
-  // For queries that would otherwise invalidate a capture that is under way.
-  bool InRelaxedMode(absl::FunctionRef<bool()> query) const;
 
   DriverFunction<CUresult(int*)> device_count_;
   DriverFunction<CUresult(char*, int, CUdevice)> device_name_;

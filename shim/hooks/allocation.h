@@ -9,12 +9,20 @@ namespace cumemshim {
 // Reads the call's outputs once it has succeeded.
 using ReadAllocation = absl::FunctionRef<Allocation()>;
 
-// `block` has the kind, the size asked for, and the context and pool if any.
-void AllocateThroughPool(Interception& interception, int device, Block block, ReadAllocation read);
+// What lets a store answer the call in the driver's place.
+struct Reusable {
+  unsigned flags = 0;
+  // Writes the call's outputs.
+  absl::FunctionRef<void(Address)> deliver;
+};
 
-// The whole hook for a block that belongs to the current context.
-CUresult AllocateInContext(const Call& call, Kind kind, Bytes size, ReadAllocation read,
-                           const void* registers = nullptr);
+// `block` has the kind, the size asked for, and the context and pool if any.
+void AllocateThroughPool(Interception& interception, int device, Block block, ReadAllocation read,
+                         const Reusable* reusable = nullptr);
+
+// The same for a block that belongs to the current context.
+void AllocateInContext(Interception& interception, Kind kind, Bytes size, ReadAllocation read,
+                       const Reusable* reusable = nullptr);
 
 // Forwards a call that frees, and returns whether the memory is gone.
 bool ForwardFree(Interception& interception);

@@ -8,8 +8,10 @@ namespace {
 
 template <typename Array>
 CUresult Create(const Call& call, Array* out, Bytes size) {
-  return AllocateInContext(call, Kind::kArray, size, [&] {
-    return Allocation{AddressOf(*out), size};
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    AllocateInContext(interception, Kind::kArray, size, [&] {
+      return Allocation{AddressOf(*out), size};
+    });
   });
 }
 

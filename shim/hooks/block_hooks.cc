@@ -1,6 +1,7 @@
 // Synchronous device, managed and pinned blocks, and the frees of every family.
 #include "shim/hooks/allocation.h"
 #include "shim/hooks/handlers.h"
+#include "shim/hooks/slabs.h"
 #include "shim/pressure/alerts.h"
 #include "shim/process/guard.h"
 
@@ -13,7 +14,8 @@ bool WaitedForGpu(const Interception& interception, const Block& block) {
   constexpr std::uint64_t kLongestWithoutWaiting = 1'000'000;
   constexpr std::uint64_t kUnmappingPerMiB = 250'000;
   if (block.kind == Kind::kAsync || !interception.shim().contexts().AnyLaunched()) return false;
-  const std::uint64_t unmapping = IsOnGpu(block.kind) ? 0 : block.size / kMiB * kUnmappingPerMiB;
+  const std::uint64_t unmapping =
+      IsOnGpu(block.kind) || block.IsPiece() ? 0 : block.size / kMiB * kUnmappingPerMiB;
   return interception.nanoseconds() >
          interception.marker.kernel_nanoseconds + unmapping + kLongestWithoutWaiting;
 }
@@ -23,14 +25,24 @@ bool WouldCrashCupti(Shim& shim, Address address, CUstream stream) {
   if (!shim.audit().running()) return false;
   const Bookkeeping active(true);
   const std::optional<Block> block = shim.pool().Find(address);
-  return block && block->kind == Kind::kDevice && !shim.driver().IsCapturing(stream);
+  return block && block->kind == Kind::kDevice && !block->IsPiece() &&
+         !shim.driver().IsCapturing(stream);
 }
 
-void FreeThroughPool(Interception& interception, Address address, bool may_wait) {
+[[gnu::noinline]] bool IsInSlab(Shim& shim, Address address) {
+  return shim.pool().stores().Locate(address).has_value();
+}
+
+// `family` is the kind of piece that the call can free, or kOther for none.
+void FreeThroughPool(Interception& interception, Address address, Kind family,
+                     std::optional<CUstream> stream) {
   if (address == Address{}) return;
   Shim& shim = interception.shim();
+  const bool may_wait = !stream;
   const SiteId site = interception.Site(Kind::kFree, 0);
-  const std::optional<Block> block = shim.pool().Free(address, site, [&] {
+  const std::optional<Block> block = shim.pool().Free(address, site, [&](const Block* known) {
+    if (family != Kind::kOther && (known != nullptr ? known->IsPiece() : IsInSlab(shim, address)))
+      return FreeInSlab(interception, known, family, stream);
     return (may_wait && interception.ForwardTimed()) || ForwardFree(interception);
   });
   if (interception.result() == CUDA_ERROR_INVALID_VALUE ||
@@ -48,34 +60,66 @@ void FreeThroughPool(Interception& interception, Address address, bool may_wait)
 }  // namespace
 
 CUresult Allocate(const Call& call, Kind kind, CUdeviceptr* out, size_t size) {
-  return AllocateInContext(call, kind, size, [&] { return Allocation{Address{*out}, size}; });
-}
-
-CUresult AllocatePitched(const Call& call, CUdeviceptr* out, size_t* pitch, size_t width,
-                         size_t height) {
-  return AllocateInContext(call, Kind::kDevice, SaturatingMul(width, height), [&] {
-    return Allocation{Address{*out}, *pitch * height};
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    const auto deliver = [&](Address address) { *out = Index(address); };
+    const Reusable reusable{.deliver = deliver};
+    AllocateInContext(
+        interception, kind, size,
+        [&] {
+          return Allocation{Address{*out}, size};
+        },
+        out != nullptr ? &reusable : nullptr);
   });
 }
 
-CUresult AllocateHost(const Call& call, void** out, size_t size) {
-  return AllocateInContext(call, Kind::kPinned, size, [&] {
-    return Allocation{AddressOf(*out), size};
+CUresult AllocatePitched(const Call& call, CUdeviceptr* out, size_t* pitch, size_t width,
+                         size_t height, unsigned element) {
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    Shim& shim = interception.shim();
+    const bool may_reuse = shim.pool().stores().enabled() && out != nullptr && pitch != nullptr;
+    const Pitches::Row row{interception.Device(), width, element};
+    const Bytes known = may_reuse ? shim.pitches().Find(row) : 0;
+    const auto read = [&] {
+      if (may_reuse) shim.pitches().Add(row, *pitch);
+      return Allocation{Address{*out}, *pitch * height};
+    };
+    const auto deliver = [&](Address address) {
+      *out = Index(address);
+      *pitch = known;
+    };
+    const Reusable reusable{.deliver = deliver};
+    AllocateInContext(interception, Kind::kDevice,
+                      SaturatingMul(known != 0 ? known : width, height), read,
+                      known != 0 ? &reusable : nullptr);
+  });
+}
+
+CUresult AllocateHost(const Call& call, void** out, size_t size, std::optional<unsigned> flags) {
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    const auto deliver = [&](Address address) { *out = reinterpret_cast<void*>(Index(address)); };
+    const Reusable reusable{flags.value_or(kNoHostFlags), deliver};
+    const bool may_reuse = out != nullptr && flags.value_or(0) < kNoHostFlags;
+    AllocateInContext(
+        interception, Kind::kPinned, size,
+        [&] {
+          return Allocation{AddressOf(*out), size};
+        },
+        may_reuse ? &reusable : nullptr);
   });
 }
 
 CUresult RegisterHost(const Call& call, void* pointer, size_t size) {
-  return AllocateInContext(
-      call, Kind::kRegistered, size,
-      [&] {
-        return Allocation{AddressOf(pointer), size};
-      },
-      pointer);
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    interception.registers = pointer;
+    AllocateInContext(interception, Kind::kRegistered, size, [&] {
+      return Allocation{AddressOf(pointer), size};
+    });
+  });
 }
 
-CUresult Free(const Call& call, Address address) {
+CUresult Free(const Call& call, Address address, Kind family) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
-    FreeThroughPool(interception, address, /*may_wait=*/true);
+    FreeThroughPool(interception, address, family, std::nullopt);
   });
 }
 
@@ -83,13 +127,13 @@ CUresult FreeAsync(const Call& call, CUdeviceptr pointer, CUstream stream) {
   if (Shim* const shim = in_bookkeeping ? nullptr : Shim::Tracking();
       shim != nullptr && WouldCrashCupti(*shim, Address{pointer}, stream)) {
     const auto free_now = [&] { return shim->driver().FreeAfter(stream, pointer); };
-    return Free({call.name, free_now}, Address{pointer});
+    return Free({call.name, free_now}, Address{pointer}, Kind::kDevice);
   }
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     Shim& shim = interception.shim();
     // In a capture the call only adds a node to a graph, and only a graph's memory is accepted.
     if (shim.pool().graphs().InUse() && shim.driver().IsCapturing(stream)) return;
-    FreeThroughPool(interception, Address{pointer}, /*may_wait=*/false);
+    FreeThroughPool(interception, Address{pointer}, Kind::kDevice, stream);
   });
 }
 

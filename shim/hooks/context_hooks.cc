@@ -2,6 +2,7 @@
 // for it.
 #include "shim/hooks/allocation.h"
 #include "shim/hooks/handlers.h"
+#include "shim/hooks/slabs.h"
 #include "shim/process/guard.h"
 #include "shim/process/lifecycle.h"
 
@@ -14,7 +15,7 @@ bool ForwardCreation(Interception& interception, CUdevice device, bool is_primar
   if (!shim.ledger().HasDevice(device)) return false;
   interception.marker.creates_context = true;
   interception.marker.device = device;
-  if (!shim.ledger().account(device).MayRefuse()) return interception.ForwardTimed();
+  if (!shim.predicts_needs()) return interception.ForwardTimed();
 
   ContextCosts& costs = shim.context_costs(device);
   std::unique_lock one_primary(costs.primary_mutex(), std::defer_lock);
@@ -41,10 +42,19 @@ void NotePrimary(Interception& interception, CUdevice device) {
   shim.fallback().RefreshAll();
 }
 
+void OpenStores(Shim& shim, CUcontext context, CUdevice device) {
+  Stores& stores = shim.pool().stores();
+  for (const auto& store : stores.all()) {
+    if (store->context() == Handle{}) shim.free_wait().ForgetDecoy(*store);
+  }
+  stores.Open(HandleOf(context), device);
+}
+
 // Forwards a call that may drop the last reference to a primary context; only the driver knows.
 void ForwardRelease(Interception& interception, int first_device, int end_device,
                     absl::FunctionRef<bool()> forward) {
   Shim& shim = interception.shim();
+  const auto still = KeepSlabsStill(shim);
   std::vector<std::pair<int, Breakdown>> before;
   for (int device = first_device; device < end_device; ++device) {
     if (shim.ledger().HasDevice(device))
@@ -69,10 +79,12 @@ CUresult Init(const Call& call) {
   return result;
 }
 
-CUresult PrimaryRetain(const Call& call, CUdevice device) {
+CUresult PrimaryRetain(const Call& call, CUcontext* out, CUdevice device) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
-    if (ForwardCreation(interception, device, /*is_primary=*/true))
-      NotePrimary(interception, device);
+    const auto still = KeepSlabsStill(interception.shim());
+    if (!ForwardCreation(interception, device, /*is_primary=*/true)) return;
+    NotePrimary(interception, device);
+    OpenStores(interception.shim(), *out, device);
   });
 }
 
@@ -85,10 +97,12 @@ CUresult PrimaryMayEnd(const Call& call, CUdevice device) {
 
 CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
-    if (!ForwardCreation(interception, device, /*is_primary=*/false)) return;
     Shim& shim = interception.shim();
+    const auto still = KeepSlabsStill(shim);
+    if (!ForwardCreation(interception, device, /*is_primary=*/false)) return;
     shim.contexts().Created(HandleOf(*out), device, NewContextSite(interception, device));
     RecordObject(interception, Kind::kContext, AddressOf(*out));
+    OpenStores(shim, *out, device);
     shim.fallback().RefreshAll();
   });
 }
@@ -96,6 +110,7 @@ CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device) {
 CUresult ContextDestroy(const Call& call, CUcontext context) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
     Shim& shim = interception.shim();
+    const auto still = KeepSlabsStill(shim);
     const std::optional<Contexts::Context> known = shim.contexts().Find(HandleOf(context));
     if (!known) return;
     const Breakdown before = shim.ledger().account(known->device).Read().now;
@@ -108,6 +123,7 @@ CUresult ContextDestroy(const Call& call, CUcontext context) {
 // A green context holds a reference to the primary one, and owns no memory itself.
 CUresult GreenContextCreate(const Call& call, void** out, CUdevice device) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    const auto still = KeepSlabsStill(interception.shim());
     if (!ForwardCreation(interception, device, /*is_primary=*/true)) return;
     NotePrimary(interception, device);
     RecordObject(interception, Kind::kContext, AddressOf(*out));

@@ -26,7 +26,7 @@ bool ForwardWithinBudget(Interception& interception, const GraphPlan& plan, CUst
     }
   };
   for (const auto& [device, footprint] : plan.footprint) {
-    if (!shim.ledger().HasDevice(device) || !shim.ledger().account(device).MayRefuse()) continue;
+    if (!shim.ledger().HasDevice(device)) continue;
     shim.fallback().Refresh(device);
     GraphRoom::Launch launch{plan.serial, StreamKey(stream), footprint, GraphPool(shim, device),
                              shim.pool().GraphMemoryOccupied(device, plan)};

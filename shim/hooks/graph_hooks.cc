@@ -19,9 +19,9 @@ void NotePlan(Shim& shim, CUgraphExec executable, CUgraph graph) {
 bool ForwardLaunch(Interception& interception, CUgraphExec executable, CUstream stream) {
   const GraphPlans& plans = interception.shim().pool().graphs();
   interception.marker.maps_graph = plans.InUse();
-  const std::shared_ptr<const GraphPlan> plan = interception.shim().may_refuse() && plans.InUse()
-                                                    ? plans.PlanOf(HandleOf(executable))
-                                                    : nullptr;
+  const std::shared_ptr<const GraphPlan> plan =
+      interception.shim().predicts_needs() && plans.InUse() ? plans.PlanOf(HandleOf(executable))
+                                                            : nullptr;
   return plan != nullptr ? ForwardWithinBudget(interception, *plan, stream)
                          : interception.Forward();
 }
@@ -31,7 +31,7 @@ bool ForwardInstantiate(Interception& interception, CUgraph graph,
                         CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
   Shim& shim = interception.shim();
   if (parameters == nullptr || (parameters->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) == 0 ||
-      !shim.may_refuse())
+      !shim.predicts_needs())
     return interception.Forward();
   interception.marker.maps_graph = true;
   parameters->result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
@@ -50,6 +50,11 @@ void RecordGraphAllocation(Interception& interception, int device, Address addre
                                            .site = interception.Site(Kind::kGraphMemory, device),
                                            .kind = Kind::kGraphMemory,
                                            .device = static_cast<std::int8_t>(device)});
+}
+
+CUresult BeginCapture(const Call& call) {
+  if (Shim* const shim = Shim::Tracking()) shim->free_wait().ExpectCaptures();
+  return call.forward();
 }
 
 CUresult GraphAddAllocation(const Call& call, const CUDA_MEM_ALLOC_NODE_PARAMS* node) {

@@ -20,7 +20,7 @@ CUresult GetProcAddress(const Call& call, const char* name, void** function);
 
 // context_hooks.cc
 CUresult Init(const Call& call);
-CUresult PrimaryRetain(const Call& call, CUdevice device);
+CUresult PrimaryRetain(const Call& call, CUcontext* out, CUdevice device);
 CUresult PrimaryMayEnd(const Call& call, CUdevice device);
 CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device);
 CUresult ContextDestroy(const Call& call, CUcontext context);
@@ -32,10 +32,10 @@ HOT_HANDLER CUresult DoWork(const Call& call, CUfunction kernel);
 // block_hooks.cc
 HOT_HANDLER CUresult Allocate(const Call& call, Kind kind, CUdeviceptr* out, size_t size);
 CUresult AllocatePitched(const Call& call, CUdeviceptr* out, size_t* pitch, size_t width,
-                         size_t height);
-CUresult AllocateHost(const Call& call, void** out, size_t size);
+                         size_t height, unsigned element);
+CUresult AllocateHost(const Call& call, void** out, size_t size, std::optional<unsigned> flags);
 CUresult RegisterHost(const Call& call, void* pointer, size_t size);
-HOT_HANDLER CUresult Free(const Call& call, Address address);
+HOT_HANDLER CUresult Free(const Call& call, Address address, Kind family = Kind::kOther);
 HOT_HANDLER CUresult FreeAsync(const Call& call, CUdeviceptr pointer, CUstream stream);
 
 // pool_hooks.cc
@@ -75,6 +75,7 @@ CUresult IpcClose(const Call& call, CUdeviceptr pointer);
 CUresult PoolImportPointer(const Call& call, CUdeviceptr* out);
 
 // graph_hooks.cc
+CUresult BeginCapture(const Call& call);
 CUresult GraphAddAllocation(const Call& call, const CUDA_MEM_ALLOC_NODE_PARAMS* node);
 CUresult GraphAddNode(const Call& call, const void* parameters);
 CUresult GraphDestroy(const Call& call, CUgraph graph);
@@ -84,6 +85,12 @@ CUresult GraphUpdate(const Call& call, CUgraphExec executable, CUgraph graph);
 CUresult GraphExecDestroy(const Call& call, CUgraphExec executable);
 CUresult GraphUpload(const Call& call, CUgraphExec executable, CUstream stream);
 CUresult GraphLaunch(const Call& call, CUgraphExec executable, CUstream stream);
+
+// pointer_hooks.cc; `pointer` is the very argument that the call will forward.
+CUresult AddressRange(const Call& call, CUdeviceptr* base, size_t* size, CUdeviceptr& pointer);
+CUresult PointerAttributes(const Call& call, unsigned count, const CUpointer_attribute* attributes,
+                           void* const* answers, CUdeviceptr& pointer);
+CUresult IpcExport(const Call& call, CUdeviceptr& pointer);
 
 // query_hooks.cc
 CUresult MemoryInfo(const Call& call, size_t* free, size_t* total);

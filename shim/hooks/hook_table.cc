@@ -72,6 +72,10 @@ void Onward::Choose(HookId hook) {
 
 void Onward::LeaveInterposer() { in_other_interposer = false; }
 
+OwnCall::OwnCall() : was_in_interposer_(std::exchange(in_other_interposer, false)) {}
+
+OwnCall::~OwnCall() { in_other_interposer = was_in_interposer_; }
+
 void* Substitute(void* function) {
   if (function == nullptr) return nullptr;
   Resolve(Load::kNever);

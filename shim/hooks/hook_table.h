@@ -56,6 +56,18 @@ class Onward {
   bool is_chained_ = false;
 };
 
+// While it lasts, an Onward is for a call that we make, not for one that an interposer has made.
+class OwnCall {
+ public:
+  OwnCall();
+  OwnCall(const OwnCall&) = delete;
+  OwnCall& operator=(const OwnCall&) = delete;
+  ~OwnCall();
+
+ private:
+  bool was_in_interposer_;
+};
+
 // Our wrapper if `function` is one that we stand in front of, else `function`.
 void* Substitute(void* function);
 

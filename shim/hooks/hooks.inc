@@ -24,8 +24,8 @@ HOOK(cuMemAllocManaged, (CUdeviceptr* out, size_t size, unsigned flags), (out, s
      Allocate(call, Kind::kManaged, out, size))
 HOOK(cuMemAllocPitch_v2,
      (CUdeviceptr* out, size_t* pitch, size_t width, size_t height, unsigned element),
-     (out, pitch, width, height, element), AllocatePitched(call, out, pitch, width, height))
-HOOK(cuMemFree_v2, (CUdeviceptr pointer), (pointer), Free(call, Address{pointer}))
+     (out, pitch, width, height, element), AllocatePitched(call, out, pitch, width, height, element))
+HOOK(cuMemFree_v2, (CUdeviceptr pointer), (pointer), Free(call, Address{pointer}, Kind::kDevice))
 
 // Stream-ordered blocks and their pools.
 HOOK(cuMemAllocAsync, (CUdeviceptr* out, size_t size, CUstream stream), (out, size, stream),
@@ -59,10 +59,11 @@ HOOK(cuMemPoolImportPointer, (CUdeviceptr* out, CUmemoryPool pool, CUmemPoolPtrE
      (out, pool, data), PoolImportPointer(call, out))
 
 // Pinned host memory.
-HOOK(cuMemAllocHost_v2, (void** out, size_t size), (out, size), AllocateHost(call, out, size))
+HOOK(cuMemAllocHost_v2, (void** out, size_t size), (out, size),
+     AllocateHost(call, out, size, std::nullopt))
 HOOK(cuMemHostAlloc, (void** out, size_t size, unsigned flags), (out, size, flags),
-     AllocateHost(call, out, size))
-HOOK(cuMemFreeHost, (void* pointer), (pointer), Free(call, AddressOf(pointer)))
+     AllocateHost(call, out, size, flags))
+HOOK(cuMemFreeHost, (void* pointer), (pointer), Free(call, AddressOf(pointer), Kind::kPinned))
 HOOK(cuMemHostRegister_v2, (void* pointer, size_t size, unsigned flags), (pointer, size, flags),
      RegisterHost(call, pointer, size))
 HOOK(cuMemHostUnregister, (void* pointer), (pointer), Free(call, AddressOf(pointer)))
@@ -100,7 +101,19 @@ HOOK(cuMemAddressReserve,
 HOOK(cuMemAddressFree, (CUdeviceptr at, size_t size), (at, size),
      DestroyObject(call, Kind::kAddressRange, Address{at}))
 
+// What a pointer is part of.
+HOOK(cuMemGetAddressRange_v2, (CUdeviceptr* base, size_t* size, CUdeviceptr pointer),
+     (base, size, pointer), AddressRange(call, base, size, pointer))
+HOOK(cuPointerGetAttribute, (void* answer, CUpointer_attribute attribute, CUdeviceptr pointer),
+     (answer, attribute, pointer), PointerAttributes(call, 1, &attribute, &answer, pointer))
+HOOK(cuPointerGetAttributes,
+     (unsigned count, CUpointer_attribute* attributes, void** answers, CUdeviceptr pointer),
+     (count, attributes, answers, pointer),
+     PointerAttributes(call, count, attributes, answers, pointer))
+
 // Other processes' memory.
+HOOK(cuIpcGetMemHandle, (CUipcMemHandle* out, CUdeviceptr pointer), (out, pointer),
+     IpcExport(call, pointer))
 HOOK(cuIpcOpenMemHandle, (CUdeviceptr* out, CUipcMemHandle handle, unsigned flags),
      (out, handle, flags), IpcOpen(call, out))
 HOOK(cuIpcOpenMemHandle_v2, (CUdeviceptr* out, CUipcMemHandle handle, unsigned flags),
@@ -109,7 +122,7 @@ HOOK(cuIpcCloseMemHandle, (CUdeviceptr pointer), (pointer), IpcClose(call, point
 
 // Contexts. The runtime uses the forms without a suffix.
 HOOK(cuDevicePrimaryCtxRetain, (CUcontext* out, CUdevice device), (out, device),
-     PrimaryRetain(call, device))
+     PrimaryRetain(call, out, device))
 HOOK(cuDevicePrimaryCtxRelease, (CUdevice device), (device), PrimaryMayEnd(call, device))
 HOOK(cuDevicePrimaryCtxRelease_v2, (CUdevice device), (device), PrimaryMayEnd(call, device))
 HOOK(cuDevicePrimaryCtxReset, (CUdevice device), (device), PrimaryMayEnd(call, device))
@@ -185,6 +198,12 @@ WORDS(cuSurfObjectDestroy, DestroyObject(call, Kind::kSurface, Address{a}))
 // Graphs.
 WORDS(cuGraphCreate, CreateObject(call, Kind::kGraph, As<void*>(a)))
 WORDS(cuGraphClone, CreateObject(call, Kind::kGraph, As<void*>(a)))
+WORDS(cuStreamBeginCapture, BeginCapture(call))
+WORDS(cuStreamBeginCapture_ptsz, BeginCapture(call))
+WORDS(cuStreamBeginCapture_v2, BeginCapture(call))
+WORDS(cuStreamBeginCapture_v2_ptsz, BeginCapture(call))
+WORDS(cuStreamBeginCaptureToGraph, BeginCapture(call))
+WORDS(cuStreamBeginCaptureToGraph_ptsz, BeginCapture(call))
 WORDS(cuStreamEndCapture, CreateObject(call, Kind::kGraph, As<void*>(b)))
 WORDS(cuStreamEndCapture_ptsz, CreateObject(call, Kind::kGraph, As<void*>(b)))
 HOOK(cuGraphDestroy, (CUgraph graph), (graph), GraphDestroy(call, graph))

@@ -1,5 +1,7 @@
 #include "shim/hooks/intercept.h"
 
+#include "shim/hooks/slabs.h"
+
 namespace cumemshim {
 
 // Only the current context's local memory can be put back.
@@ -14,6 +16,8 @@ void Interception::GuardCurrentDevice() {
 }
 
 bool Interception::Reserve(int device, Need need, Bytes bytes) {
+  MakeRoomFor(*this, {.size = bytes, .device = static_cast<std::int8_t>(device)});
+  if (!shim_.ledger().account(device).MayRefuse()) return true;
   const Admission admission = shim_.ledger().account(device).Admit(bytes, /*may_refuse=*/true);
   marker.holds.push_back({device, admission.held});
   Judged(device, need, bytes, admission);
@@ -27,9 +31,9 @@ void Interception::Judged(int device, Need need, Bytes bytes, const Admission& a
   Fail(CUDA_ERROR_OUT_OF_MEMORY);
 }
 
-bool Interception::ForwardTimed() {
+bool Interception::ForwardTimed(absl::FunctionRef<CUresult()> instead) {
   const std::uint64_t start = shim_.ledger().Now();
-  const bool succeeded = Forward();
+  const bool succeeded = Forward(instead);
   nanoseconds_ = shim_.ledger().Now() - start;
   return succeeded;
 }

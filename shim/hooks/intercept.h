@@ -40,16 +40,19 @@ class Interception {
   }
 
   // Calls the driver unless the call already has a result. Returns whether it succeeded.
-  bool Forward() {
+  bool Forward() { return Forward(call_.forward); }
+  // The same, with other calls to the driver in its place.
+  bool Forward(absl::FunctionRef<CUresult()> instead) {
     if (!result_) {
       *errno_slot_ = errno_;
-      result_ = InDriver(call_.forward);
+      result_ = InDriver(instead);
       errno_ = *errno_slot_;
     }
     return result_ == CUDA_SUCCESS;
   }
-  // The same, and sets nanoseconds().
-  bool ForwardTimed();
+  // These also set nanoseconds().
+  bool ForwardTimed() { return ForwardTimed(call_.forward); }
+  bool ForwardTimed(absl::FunctionRef<CUresult()> instead);
   // Charges the time to a site. Reading the clock would be much of a stream-ordered call's cost, so
   // one that was not timed counts only if it made kernel requests, and for as long as they took.
   void CountTime(SiteId site, bool waited = false) const {
@@ -58,7 +61,9 @@ class Interception {
   }
   // Gives the call a result without the driver.
   void Fail(CUresult error) { result_ = error; }
-  // Judges a need before the driver starts on it. The call fails, or the bytes are held for it.
+  void Succeed() { result_ = CUDA_SUCCESS; }
+  // For a need that must not fail halfway: makes room, and judges it before the driver starts. The
+  // call fails, or the bytes are held for it.
   bool Reserve(int device, Need need, Bytes bytes);
   // Takes a verdict that was reached before the driver was called.
   void Judged(int device, Need need, Bytes bytes, const Admission& admission);
@@ -101,6 +106,7 @@ class Interception {
   CallMarker marker;
   Bytes requested = 0;
   bool is_allocation = false;
+  bool asked_for_more = false;      // Than the call needs, for a slab.
   const void* registers = nullptr;  // The program's own pages that the call pins.
   CUfunction kernel = nullptr;
   Cause cause = Cause::kUnknown;  // Of a failure, where the hook knows it.
@@ -114,6 +120,7 @@ class Interception {
   void RestoreLocalMemory();
   void EndHolds();
   // shortage.cc
+  bool MakeRoom();
   bool TrimIdleMemory();
   Event OutOfMemory();
 

@@ -1,4 +1,5 @@
-// Under a budget the GPU looks that large, so that programs which size themselves fit.
+// Under a budget the GPU looks that large, so that programs which size themselves fit. What our
+// own stores keep is free.
 #include <algorithm>
 #include "shim/hooks/handlers.h"
 
@@ -8,7 +9,9 @@ CUresult MemoryInfo(const Call& call, size_t* free, size_t* total) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
     Shim& shim = interception.shim();
     const int device = interception.Device();
-    if (!shim.ledger().account(device).MayRefuse() || !interception.Forward()) return;
+    const Bytes kept = shim.pool().stores().FreeBytes(device);
+    if ((kept == 0 && !shim.ledger().account(device).MayRefuse()) || !interception.Forward())
+      return;
     shim.fallback().Refresh(device);
     const Gauge budget = shim.ledger().account(device).ReadBudget();
     if (free != nullptr) *free = std::min<Bytes>(*free, budget.Room());
@@ -16,6 +19,7 @@ CUresult MemoryInfo(const Call& call, size_t* free, size_t* total) {
         free != nullptr && ram != nullptr && ram->HasFloor()) {
       *free = std::min<Bytes>(*free, ram->Read().Room());
     }
+    if (free != nullptr) *free += kept;
     if (total != nullptr) *total = std::min<Bytes>(*total, budget.limit);
   });
 }

@@ -1,6 +1,7 @@
 // What follows a call that ran short of memory: making room, or saying why it failed.
 #include "pool/budget/cause.h"
 #include "shim/hooks/intercept.h"
+#include "shim/hooks/slabs.h"
 #include "shim/pressure/alerts.h"
 #include "shim/pressure/callback.h"
 #include "shim/process/guard.h"
@@ -23,13 +24,22 @@ bool Interception::Relieve(int attempt) {
   bool trimmed = false;
   std::optional<Event> event;
   Guard([&] {
-    trimmed = attempt < kMostRetries && TrimIdleMemory();
+    trimmed = attempt < kMostRetries && MakeRoom();
     if (!trimmed) event = OutOfMemory();
   });
   if (!event) return trimmed;
   if (may_call_back && attempt < kMostRetries && CallPressureCallback(*event)) return true;
   Guard([&] { AlertOutOfMemory(shim_, *event, kind_); });
   return false;
+}
+
+bool Interception::MakeRoom() {
+  // A context that failed halfway fails in another way when it is tried again.
+  const bool reached_driver = !marker.denial || !marker.denial->before_driver;
+  if (cause != Cause::kUnknown || (marker.creates_context && reached_driver)) return false;
+  const bool gave =
+      GiveIdleBack(*this, marker.pins_beside ? std::nullopt : std::optional(Device()));
+  return gave || asked_for_more || TrimIdleMemory();
 }
 
 // The driver does this by itself when it is the kernel that says no.

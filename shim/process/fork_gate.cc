@@ -1,22 +1,12 @@
 #include "shim/process/fork_gate.h"
 
-#include <sched.h>
-
-#include <atomic>
-#include <chrono>
+#include "shim/process/wait.h"
 
 namespace cumemshim {
 namespace {
 
 constinit std::atomic<int> walkers = 0;
 constinit std::atomic<int> forks = 0;
-
-// Neither side waits for ever: the other may be this very thread, under a signal handler.
-void WaitForNone(const std::atomic<int>& count) {
-  if (count == 0) return;
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-  while (count != 0 && std::chrono::steady_clock::now() < deadline) sched_yield();
-}
 
 }  // namespace
 

@@ -59,6 +59,7 @@ Report MakeReport(Shim* shim, const Gates& gates, bool at_exit) {
     if (!at_exit) shim->fallback().RefreshAll();
     report.audit = shim->audit().Read(/*flush=*/!at_exit);
     report.group = shim->settings().group;
+    report.pool.mode = WordFor(shim->settings().pool);
     report.shim_memory = OwnMemory(shim->ledger().region());
     snapshot = shim->pool().TakeSnapshot();
   }

@@ -11,7 +11,9 @@
 #include "shim/driver/context_costs.h"
 #include "shim/driver/contexts.h"
 #include "shim/driver/fallback.h"
+#include "shim/driver/free_wait.h"
 #include "shim/driver/graph_reader.h"
+#include "shim/driver/pitches.h"
 #include "shim/driver/queries.h"
 #include "shim/kernel/kernel_monitor.h"
 #include "shim/kernel/nvmap_monitor.h"
@@ -60,6 +62,8 @@ class Shim {
   bool CapacityIsStale(int device) const;
   // Whether a budget or the floor can refuse memory on some GPU.
   bool may_refuse() const { return may_refuse_; }
+  // Whether the size of a context or a graph matters before the driver starts on it.
+  bool predicts_needs() { return may_refuse_ || pool_.stores().enabled(); }
 
   // Counts an allocation call, and returns whether it is the one to refuse.
   bool InjectsFailure() {
@@ -77,6 +81,9 @@ class Shim {
   const DriverQueries& driver() const { return driver_; }
   Contexts& contexts() { return contexts_; }
   Fallback& fallback() { return fallback_; }
+  FreeWait& free_wait() { return free_wait_; }
+  Pitches& pitches() { return pitches_; }
+  std::recursive_mutex& slabs_mutex() { return slabs_mutex_; }
   const GraphReader& graph_reader() const { return graph_reader_; }
   CuptiAudit& audit() { return audit_; }
   ContextCosts& context_costs(int device) { return context_costs_[device]; }
@@ -113,6 +120,9 @@ class Shim {
   StackCapture stacks_{pool_.ledger().sites()};
   Contexts contexts_{pool_};
   Fallback fallback_{pool_.ledger(), driver_};
+  FreeWait free_wait_{pool_.stores(), pool_.ledger(), audit_};
+  Pitches pitches_;
+  std::recursive_mutex slabs_mutex_;
 };
 
 }  // namespace cumemshim

@@ -71,11 +71,13 @@ void Shim::AttachDevices() {
   // Before the lock, because it takes the loader's.
   const DriverQueries driver = DriverQueries::Resolve();
   const GraphReader graph_reader = GraphReader::Resolve();
+  const FreeWait::Functions free_functions = FreeWait::Functions::Resolve();
   const NoCancellation no_cancellation;
   std::unique_lock lock(start_mutex_);
   if (Tracking() != nullptr || ledger().device_count() != 0) return;
   driver_ = driver;
   graph_reader_ = graph_reader;
+  free_wait_.Use(free_functions);
   std::vector<GpuDescription> gpus = driver_.DescribeGpus();
   if (gpus.empty()) return;
   CheckBudgetsApply(settings_, gpus);
@@ -127,6 +129,8 @@ void Shim::WatchHost(bool integrated) {
   const Limit warn = settings_.warn.bytes == kUnlimited ? settings_.warn : Settings{}.warn;
   if (settings_.host_budget)
     ledger().SetHostBudget({settings_.host_budget->Of(ram), warn, group_.Share("host")});
+  pool_.stores().Configure(settings_.pool, settings_.pool_idle,
+                           std::min(ram, ledger().region().host_budget));
   ledger().WatchRam(*system_files_, settings_.min_available ? settings_.min_available->Of(ram) : 0,
                     warn, integrated);
   if (ledger().ram()->Read().limiter == Limiter::kUnknown &&

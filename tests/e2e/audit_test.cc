@@ -7,7 +7,7 @@ namespace e2e {
 namespace {
 
 TEST(Audit, ConfirmsTheLedgerAndCatchesACallThatWentAroundIt) {
-  const Outcome run = RunScenario("AllocateBehindTheShim", {{"CUMEMSHIM_CUPTI", "on"}});
+  const Outcome run = RunScenario("AllocateBehindTheShim", Tracked({{"CUMEMSHIM_CUPTI", "on"}}));
   const Json audit = run.Report()["audit"];
   EXPECT_EQ(audit["problem"], "");
   EXPECT_EQ(audit["agreed"], 3);
@@ -21,7 +21,7 @@ TEST(Audit, ConfirmsTheLedgerAndCatchesACallThatWentAroundIt) {
 TEST(Audit, SurvivesTheFreeThatCrashesCupti) {
   const Outcome run = RunScenario("FreePlainBlocksInAStream", {{"CUMEMSHIM_CUPTI", "on"}});
   ASSERT_EQ(run.status, 0) << run.err;
-  EXPECT_EQ(run.Report()["audit"]["agreed"], 3);
+  EXPECT_EQ(run.Report()["audit"]["agreed"], Mode() == "track" ? 3 : 1);
 }
 
 TEST(Audit, AgreesOnEveryFamily) {

@@ -133,7 +133,7 @@ TEST(Hidden, ADestroyedScratchContextIsNoLeakButForgottenOnesAreNamed) {
 }
 
 TEST(Hidden, AContextThatDidNoWorkIsFlagged) {
-  const Outcome run = RunExactly("IdleContext");
+  const Outcome run = RunExactly("IdleContext", Tracked());
   const Json idle = WithField(run.Report()["hidden"], "idle_contexts", 1);
   EXPECT_EQ(idle["stack"][0]["line"], run.Fact("site"));
   EXPECT_EQ(idle["bytes"], Number(run.Now("both")["committed"]) / 2);

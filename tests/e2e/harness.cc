@@ -147,6 +147,16 @@ Environment OnBoard(const std::string& board, Environment settings) {
 
 Environment Budget(const std::string& size) { return {{"CUMEMSHIM_BUDGET", size}}; }
 
+std::string Mode() {
+  const char* const mode = std::getenv("CUMEMSHIM_POOL");
+  return mode != nullptr ? mode : "track";
+}
+
+Environment Tracked(Environment settings) {
+  settings["CUMEMSHIM_POOL"] = "track";
+  return settings;
+}
+
 std::uint64_t Outcome::Fact(const std::string& name) const {
   const std::size_t at = ("\n" + out).rfind("\n" + name + "=");
   if (at == std::string::npos) throw std::runtime_error("no fact " + name + " in:\n" + out + err);

@@ -67,6 +67,10 @@ Outcome RunWatched(Arguments arguments, Environment environment);
 // `cumemshim report --format json` on the one state file that a run left.
 Json StateOf(const Outcome& run);
 Environment Budget(const std::string& size);
+// The suite runs in whichever CUMEMSHIM_POOL it is given.
+std::string Mode();
+// For a test of what the driver itself does with blocks.
+Environment Tracked(Environment settings = {});
 // A simulated board with files of its own, and any other settings.
 Environment OnBoard(const std::string& board, Environment settings = {});
 

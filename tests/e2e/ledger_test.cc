@@ -5,7 +5,7 @@ namespace e2e {
 namespace {
 
 TEST(Ledger, RoundingIsReservedButNotInUse) {
-  const Outcome run = RunExactly("Rounding");
+  const Outcome run = RunExactly("Rounding", Tracked());
   EXPECT_EQ(run.Now("context")["reserved"], 0);
   EXPECT_EQ(run.Now("context")["breakdown"]["context"], run.Now("context")["committed"]);
   EXPECT_EQ(run.Now("small")["in_use"], 100);
@@ -21,7 +21,7 @@ TEST(Ledger, RoundingIsReservedButNotInUse) {
 }
 
 TEST(Ledger, SmallBlocksTrapTheDriversBlocks) {
-  const Outcome run = RunExactly("SmallBlocksTrapMemory");
+  const Outcome run = RunExactly("SmallBlocksTrapMemory", Tracked());
   const Json blocks =
       WithField(run.Report("sparse")["fragmentation"], "allocator", "driver blocks");
   EXPECT_EQ(blocks["in_use"], 8 * kMiB);
@@ -52,7 +52,7 @@ TEST(Ledger, ReleasableIsWhatTrimmingGivesBack) {
 }
 
 TEST(Ledger, PoolsGrowShrinkAndOutliveTheirHandle) {
-  const Outcome run = RunExactly("PoolLifetimes");
+  const Outcome run = RunExactly("PoolLifetimes", Tracked());
   EXPECT_EQ(run.Now("one_byte")["in_use"], 1);
   EXPECT_EQ(run.Now("one_byte")["reserved"], 32 * kMiB);
   EXPECT_EQ(run.Now("synchronised")["reserved"], 0);
@@ -63,7 +63,7 @@ TEST(Ledger, PoolsGrowShrinkAndOutliveTheirHandle) {
 }
 
 TEST(Ledger, NamesWhoHeldThePeak) {
-  const Outcome run = RunScenario("PeakHolders");
+  const Outcome run = RunScenario("PeakHolders", Tracked());
   const Json holders = run.Report()["peak_holders"];
   EXPECT_EQ(holders.size(), 2);
   EXPECT_EQ(AtLine(holders, run.Fact("first"))["bytes"], 64 * kMiB);

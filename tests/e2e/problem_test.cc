@@ -44,7 +44,7 @@ TEST(Problem, AFreeWaitsForTheGpu) {
 }
 
 TEST(Problem, AllocatingInALoopIsChurn) {
-  const Outcome run = RunTwins("AllocatesInALoop");
+  const Outcome run = RunTwins("AllocatesInALoop", Tracked());
   const Json stall = AtLine(run.Report()["stalls"], run.Fact("site"));
   EXPECT_EQ(stall["calls"], 5000);
   EXPECT_EQ(stall["churn"], true);
@@ -93,7 +93,8 @@ TEST(Problem, AModuleForEachWorkUnit) {
 TEST(Problem, APeerStillMapsTheBuffers) {
   const Outcome run = RunTwins("PeerStillMapsTheBuffers");
   run.ExpectCommittedEqualsNvml();
-  EXPECT_EQ(run.Now("mapped")["reserved"], 0);
+  EXPECT_EQ(run.Now("mapped")["in_use"], 0);
+  EXPECT_LE(run.Now("mapped")["reserved"], Mode() == "track" ? 0 : 2 * kMiB);
   EXPECT_EQ(run.Report("mapped")["imported"]["now"], 40 * kMiB);
   EXPECT_EQ(AtLine(run.Report()["leaks"], run.Fact("site"))["kind"], "imported");
   EXPECT_THAT(run.err, HasSubstr("10 opened, 5 closed"));

@@ -35,7 +35,7 @@ TEST_P(Route, IsHeldAndTheProcessRecovers) {
   EXPECT_EQ(oom["need"], need);
   EXPECT_EQ(oom["limited_by"], "budget");
   EXPECT_GT(oom["shortfall"], 0);
-  EXPECT_EQ(run.Now("freed")["reserved"], 0);
+  EXPECT_EQ(run.Now("freed")["reserved"], run.Now("freed")["breakdown"]["shim_cache"]);
 }
 
 INSTANTIATE_TEST_SUITE_P(

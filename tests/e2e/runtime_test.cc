@@ -133,6 +133,9 @@ TEST(Runtime, FourLibrariesTogetherAreExplained) {
     GTEST_SKIP() << "was built without cuDNN or NCCL";
   const Outcome run = RunShimmed({Program("libraries")}, Audited());
   ExpectEveryByteExplained(run);
+  const Outcome plain = RunPlain({Program("libraries")});
+  for (const char* digest : {"cublas", "cufft", "cudnn", "nccl"})
+    EXPECT_EQ(run.Fact(digest), plain.Fact(digest)) << digest;
   for (const char* library : {"cuBLAS", "cuFFT", "cuDNN", "NCCL"}) {
     EXPECT_GT(WithField(run.Report("all")["owners"], "owner", library)["bytes"], 0) << library;
   }

@@ -42,7 +42,7 @@ TEST_F(Unified, CommittedIsTheKernelsSumWithEachKindCountedOnce) {
 TEST_F(Unified, ThePictureOfRamAddsUpWhetherOrNotRssHasTheGpusMemory) {
   for (const std::string board : {"orin", "orin-patched", "gb10"}) {
     SCOPED_TRACE(board);
-    const Outcome run = RunScenario("EveryKindOfRam", OnBoard(board));
+    const Outcome run = RunScenario("EveryKindOfRam", OnBoard(board, Tracked()));
     const Json held = run.Report("pinned")["system"];
     EXPECT_EQ(held["total"], 7620 * kMiB);
     EXPECT_EQ(held["process_gpu"], run.Fact("pinned"));
@@ -178,8 +178,9 @@ TEST_F(Unified, AFigureThatCannotBeTrustedIsLabelled) {
                                       {"held", "debugfs_disagrees"},
                                       {"alloc", ""}}) {
     SCOPED_TRACE(route);
-    const Outcome run = RunScenario(
-        "EveryKindOfRam", OnBoard("orin", {{"SIMGPU_ROUTE", route}, {"SIMGPU_DEBUGFS", "on"}}));
+    const Outcome run =
+        RunScenario("EveryKindOfRam",
+                    OnBoard("orin", Tracked({{"SIMGPU_ROUTE", route}, {"SIMGPU_DEBUGFS", "on"}})));
     const Json device = run.Report()["devices"][0];
     EXPECT_EQ(device["fallback_reason"], reason);
     EXPECT_EQ(device["committed_source"], *reason == '\0' ? "kernel" : "estimate");

@@ -5,9 +5,9 @@ add_custom_target(gpu_programs)
 function(add_nvcc_program name source)
   set(output "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name}")
   add_custom_command(OUTPUT "${output}"
-    COMMAND "${NVCC}" -std=c++17 "-I${PROJECT_SOURCE_DIR}" -o "${output}"
+    COMMAND "${NVCC}" -std=c++17 "-I${PROJECT_SOURCE_DIR}" -o "${output}" -MD -MF "${CMAKE_CURRENT_BINARY_DIR}/${name}.d"
             "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -ldl ${ARGN}
-    DEPENDS ${source} ../programs/harness.h VERBATIM)
+    DEPFILE "${CMAKE_CURRENT_BINARY_DIR}/${name}.d" VERBATIM)
   add_custom_target(gpu_${name} DEPENDS "${output}")
   add_dependencies(gpu_programs gpu_${name})
 endfunction()
@@ -20,9 +20,21 @@ if(NVCC)
   add_nvcc_program(leaky_no_debug leaky.cu)
   add_nvcc_program(runtime runtime.cu -g -arch=sm_80 -lcublas -lcufft)
   add_nvcc_program(sharing sharing.cu -g -lcuda)
-  add_nvcc_program(calls ../../tools/benchmarks/calls.cu -O2 -arch=sm_80)
+  add_nvcc_program(pooled pooled.cu -g -arch=sm_80)
   add_nvcc_program(refusals refusals.cu -g -arch=sm_80)
   get_filename_component(toolkit "${NVCC}/../.." ABSOLUTE)
+  set(benchmarks ../../tools/benchmarks)
+  set(timed -O2 -arch=sm_80)
+  add_nvcc_program(calls ${benchmarks}/calls.cu ${timed})
+  add_nvcc_program(sort_loop ${benchmarks}/sort_loop.cu ${timed})
+  file(GLOB rmm CONFIGURE_DEPENDS "${CUMEMSHIM_DEPS}/rmm/*/lib64/*.so")
+  if(rmm)
+    set(from "${CUMEMSHIM_DEPS}/rmm")
+    add_nvcc_program(calls_rmm ${benchmarks}/calls.cu ${timed} -DWITH_RMM
+      -DLIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE "-I${from}/librmm/include"
+      "-I${from}/librmm/include/rapids" "-I${from}/rapids_logger/include"
+      "-L${from}/librmm/lib64" "-L${from}/rapids_logger/lib64" -lrmm -lrapids_logger)
+  endif()
   find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS "${toolkit}/include")
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS "${toolkit}/include")
   if(CUDNN_INCLUDE_DIR AND NCCL_INCLUDE_DIR)

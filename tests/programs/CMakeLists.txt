@@ -5,8 +5,8 @@ add_compile_options(-g)
 add_executable(scenarios budget_scenarios.cc family_scenarios.cc graph_scenarios.cc
                host_scenarios.cc kernels.cc leak_scenarios.cc ledger_scenarios.cc
                model_scenarios.cc group_scenarios.cc pressure_scenarios.cc problem_scenarios.cc
-                         ram_scenarios.cc route_scenarios.cc scenario.cc stack_scenarios.cc
-                         state_scenarios.cc)
+               ram_scenarios.cc reuse_scenarios.cc route_scenarios.cc rule_scenarios.cc scenario.cc
+               stack_scenarios.cc state_scenarios.cc)
 target_link_libraries(scenarios PRIVATE sim_cuda Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(lookup lookup.cc)
@@ -33,3 +33,5 @@ add_library(c10 SHARED c10.cc)
 add_library(c10_cuda MODULE c10_cuda.cc)
 target_link_libraries(c10_cuda PRIVATE c10 sim_cuda)
 
+add_executable(scale ../../tools/benchmarks/scale.cc)
+target_link_libraries(scale PRIVATE sim_cuda)

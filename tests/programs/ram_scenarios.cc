@@ -68,6 +68,7 @@ SCENARIO(EveryKindOfRam) {
   for (const CUdeviceptr block : {device, async, managed}) CHECK(cuMemFree(block));
   CHECK(cuMemFreeHost(pinned));
   CHECK(cuMemHostUnregister(own));
+  CHECK(cuCtxSynchronize());
   BoardCheckpoint("freed");
   if (std::getenv("SIMGPU_DEBUGFS") != nullptr)
     std::this_thread::sleep_for(std::chrono::milliseconds(2200));

@@ -11,11 +11,11 @@ constexpr U64 kAddressSpace = U64{1} << 46;
 
 // Requests up to 1 MiB go wherever there is room, the tail of a larger block included.
 U64 Carve(CUcontext context, U64 size, std::shared_ptr<Slab>& slab) {
-  std::erase_if(context->slabs, [](const std::weak_ptr<Slab>& old) { return old.expired(); });
   for (std::size_t i = context->slabs.size(); size <= kMiB && i-- > 0;) {
     slab = context->slabs[i].lock();
-    if (const U64 address = slab->extents.Take(size)) return address;
+    if (const U64 address = slab != nullptr ? slab->extents.Take(size) : 0) return address;
   }
+  std::erase_if(context->slabs, [](const std::weak_ptr<Slab>& old) { return old.expired(); });
   MemoryPtr memory =
       AllocateVideo(context->gpu, HasNvmap() ? RoundUp(size, kBlock) : std::max(size, kBlock));
   if (memory == nullptr) return 0;
@@ -27,11 +27,13 @@ U64 Carve(CUcontext context, U64 size, std::shared_ptr<Slab>& slab) {
 
 CUresult FreeHost(void* pointer, Family family) {
   SIM_ENTER();
+  if (BreaksCapture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   const auto found = driver.allocations.find(reinterpret_cast<U64>(pointer));
   if (found == driver.allocations.end() || found->second.family != family) {
     return family == Family::kRegistered ? CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED
                                          : CUDA_ERROR_INVALID_VALUE;
   }
+  if (family == Family::kPinned) WaitForKernels(found->second.context);
   driver.allocations.erase(found);
   return CUDA_SUCCESS;
 }
@@ -101,16 +103,17 @@ CUresult cuMemAllocManaged(CUdeviceptr* out, size_t size, unsigned /*flags*/) {
 
 CUresult cuMemFree(CUdeviceptr address) {
   SIM_ENTER();
+  if (sim::BreaksCapture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   const auto block = driver.allocations.find(address);
   if (block != driver.allocations.end() && block->second.family == Family::kPlain)
-    sim::WaitForKernels();
-  const CUresult result = sim::FreeAllocation(address);
-  sim::ReleaseIdlePools(/*ignore_thresholds=*/false);
-  return result;
+    sim::WaitForKernels(block->second.context);
+  return sim::FreeAllocation(address);
 }
 
-CUresult cuMemAllocHost(void** out, size_t size) {
+CUresult cuMemHostAlloc(void** out, size_t size, unsigned flags) {
   SIM_ENTER_CONTEXT();
+  if (flags > 7) return CUDA_ERROR_INVALID_VALUE;
+  if (sim::BreaksCapture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   if (size >= sim::kAddressSpace) return CUDA_ERROR_OUT_OF_MEMORY;
   const sim::U32 handle = driver.kernel.AllocateSystem(context->gpu, size);
   if (handle == 0) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -118,14 +121,13 @@ CUresult cuMemAllocHost(void** out, size_t size) {
   driver.allocations[address] = {.family = Family::kPinned,
                                  .size = size,
                                  .context = context,
-                                 .memory = std::make_shared<sim::Memory>(handle)};
+                                 .memory = std::make_shared<sim::Memory>(handle),
+                                 .flags = flags};
   *out = reinterpret_cast<void*>(address);
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemHostAlloc(void** out, size_t size, unsigned /*flags*/) {
-  return cuMemAllocHost(out, size);
-}
+CUresult cuMemAllocHost(void** out, size_t size) { return cuMemHostAlloc(out, size, 0); }
 
 CUresult cuMemFreeHost(void* pointer) { return sim::FreeHost(pointer, Family::kPinned); }
 

@@ -122,8 +122,10 @@ CUresult cuCtxGetDevice(CUdevice* gpu) {
 
 CUresult cuCtxSynchronize() {
   SIM_ENTER_CONTEXT();
-  if (sim::BreaksCapture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  sim::WaitForKernels();
+  // In whatever mode.
+  for (CUstream stream : driver.capturing) stream->capture_broken = true;
+  if (!driver.capturing.empty()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  sim::WaitForKernels(context);
   sim::ReleaseIdlePools(/*ignore_thresholds=*/false);
   return CUDA_SUCCESS;
 }

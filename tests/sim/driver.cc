@@ -39,14 +39,20 @@ U64 ReserveAddresses(U64 size) {
 
 U64 Extents::Take(U64 size) {
   size = RoundUp(size, 512);
-  U64 start = begin_;
-  for (const auto& [begin, end] : taken_) {
-    if (begin - start >= size) break;
-    start = end;
-  }
+  const U64 top = taken_.empty() ? begin_ : taken_.rbegin()->second;
+  const bool may_fit_below = top - begin_ - used_ >= size;
+  U64 start = may_fit_below ? begin_ : top;
+  for (auto next = taken_.begin();
+       may_fit_below && next != taken_.end() && next->first - start < size; ++next)
+    start = next->second;
   if (end_ - start < size) return 0;
   taken_[start] = start + size;
+  used_ += size;
   return start;
+}
+
+void Extents::Give(U64 address) {
+  if (const auto given = taken_.extract(address)) used_ -= given.mapped() - address;
 }
 
 bool ChunkSet::Cover(U64 address, U64 size) {

@@ -13,6 +13,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "tests/sim/kernel_client.h"
@@ -50,12 +51,13 @@ class Extents {
   Extents(U64 begin, U64 end) : begin_(begin), end_(end) {}
 
   U64 Take(U64 size);  // 0 if there is no room.
-  void Give(U64 address) { taken_.erase(address); }
+  void Give(U64 address);
   bool empty() const { return taken_.empty(); }
 
  private:
   U64 begin_;
   U64 end_;
+  U64 used_ = 0;
   std::map<U64, U64> taken_;  // Start to end.
 };
 
@@ -85,6 +87,10 @@ struct Allocation {
   MemoryPtr memory;
   int gpu = 0;
   int opens = 1;
+  unsigned flags = 0;
+  U64 id = ++last_id;
+
+  static inline U64 last_id = 0;
 };
 
 }  // namespace sim
@@ -96,6 +102,8 @@ struct CUctx_st {
   sim::U64 stack_size = 1024;
   sim::U64 heap_size = 8 * sim::kMiB;
   bool broken = false;
+  std::chrono::steady_clock::time_point busy_until;
+  std::vector<std::pair<CUhostFn, void*>> host_functions;  // Queued behind that work.
   sim::U64 stream_count = 0;
   sim::U64 executable_count = 0;
   sim::MemoryPtr local_memory;
@@ -108,6 +116,8 @@ struct CUstream_st {
   CUcontext context = nullptr;
   CUgraph capture = nullptr;
   bool capture_broken = false;
+  CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::thread::id capture_thread;
 };
 
 struct CUmemPoolHandle_st {
@@ -146,7 +156,6 @@ struct Driver {
   std::list<CUmemPoolHandle_st> pools;
   std::map<const void*, std::unique_ptr<CUarray_st>> arrays;
   std::set<CUstream> capturing;
-  std::chrono::steady_clock::time_point busy_until;
   void (*observer)(U64, U64) = nullptr;
 };
 
@@ -156,12 +165,13 @@ bool HasGpu(int gpu);
 CUcontext Current();
 // Null for the default streams.
 CUstream RealStream(CUstream stream);
-// Breaks any capture under way, as a call that is unsafe in one does. Returns whether there was
-// one.
+// Breaks the captures under way that forbid this thread an unsafe call. Returns whether any did.
 bool BreaksCapture();
 
 void ReleaseIdlePools(bool ignore_thresholds);
-void WaitForKernels();
+void WaitForKernels(CUcontext context);
+// The allocation that holds this address, or null.
+const std::pair<const U64, Allocation>* AllocationAround(U64 address);
 CUresult FreeAllocation(U64 address);
 CUresult CaptureAllocation(CUstream stream, CUdeviceptr* out, U64 size);
 CUresult CaptureFree(CUstream stream, CUdeviceptr address);

@@ -5,7 +5,9 @@
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
   SIM_ENTER();
-  const std::array<sim::U64, 2> contents = {address, driver.allocations.at(address).size};
+  const auto* const whole = sim::AllocationAround(address);
+  if (whole == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const std::array<sim::U64, 2> contents = {whole->first, whole->second.size};
   std::memcpy(handle, contents.data(), sizeof(contents));
   return CUDA_SUCCESS;
 }
@@ -24,12 +26,5 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* out, CUipcMemHandle handle, unsigned /*
 CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
   SIM_ENTER();
   if (--driver.allocations.at(address).opens == 0) driver.allocations.erase(address);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* size, CUdeviceptr address) {
-  SIM_ENTER();
-  *base = address;
-  *size = driver.allocations.at(address).size;
   return CUDA_SUCCESS;
 }

@@ -1,5 +1,5 @@
 // Modules of one PTX kernel, of which only the name and the stack frame are read.
-#include <thread>
+#include <utility>
 
 #include "tests/sim/driver.h"
 
@@ -13,7 +13,10 @@ struct CUmod_st {
   sim::MemoryPtr code;
 };
 
-void sim::WaitForKernels() { std::this_thread::sleep_until(TheDriver().busy_until); }
+void sim::WaitForKernels(CUcontext context) {
+  std::this_thread::sleep_until(context->busy_until);
+  for (const auto& [function, data] : std::exchange(context->host_functions, {})) function(data);
+}
 
 CUresult cuModuleLoadData(CUmodule* out, const void* image) {
   SIM_ENTER_CONTEXT();
@@ -47,8 +50,8 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, uns
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (kernel->name == "spin") {
-    driver.busy_until = std::max(driver.busy_until, std::chrono::steady_clock::now()) +
-                        std::chrono::nanoseconds(*static_cast<sim::U64*>(arguments[0]));
+    context->busy_until = std::max(context->busy_until, std::chrono::steady_clock::now()) +
+                          std::chrono::nanoseconds(*static_cast<sim::U64*>(arguments[0]));
   } else if (kernel->name == "use_heap" && context->heap == nullptr) {
     context->heap = sim::AllocateVideo(context->gpu, context->heap_size + sim::kBlock);
     if (context->heap == nullptr) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;

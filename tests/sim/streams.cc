@@ -16,8 +16,15 @@ CUstream RealStream(CUstream stream) {
 
 bool BreaksCapture() {
   if (capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
-  for (CUstream stream : TheDriver().capturing) stream->capture_broken = true;
-  return !TheDriver().capturing.empty();
+  bool breaks = false;
+  for (CUstream stream : TheDriver().capturing) {
+    const bool is_own = stream->capture_thread == std::this_thread::get_id();
+    if (is_own ? stream->capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED
+               : stream->capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                     capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL)
+      breaks = stream->capture_broken = true;
+  }
+  return breaks;
 }
 
 }  // namespace sim
@@ -38,17 +45,39 @@ CUresult cuStreamDestroy(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamSynchronize(CUstream /*stream*/) { return cuCtxSynchronize(); }
+CUresult cuStreamSynchronize(CUstream /*stream*/) {
+  SIM_ENTER_CONTEXT();
+  if (sim::BreaksCapture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  sim::WaitForKernels(context);
+  sim::ReleaseIdlePools(/*ignore_thresholds=*/false);
+  return CUDA_SUCCESS;
+}
+
+// A context's streams are one queue here.
+CUresult cuStreamQuery(CUstream stream) {
+  SIM_ENTER();
+  return std::chrono::steady_clock::now() < stream->context->busy_until ? CUDA_ERROR_NOT_READY
+                                                                        : CUDA_SUCCESS;
+}
+
+CUresult cuLaunchHostFunc(CUstream /*stream*/, CUhostFn function, void* data) {
+  SIM_ENTER_CONTEXT();
+  context->host_functions.emplace_back(function, data);
+  if (std::chrono::steady_clock::now() >= context->busy_until) sim::WaitForKernels(context);
+  return CUDA_SUCCESS;
+}
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* out) {
   *out = sim::RealStream(stream) != nullptr ? stream->context : sim::Current();
   return *out != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   SIM_ENTER();
   driver.capturing.insert(stream);
   stream->capture_broken = false;
+  stream->capture_mode = mode;
+  stream->capture_thread = std::this_thread::get_id();
   return cuGraphCreate(&stream->capture, 0);
 }
 

@@ -47,7 +47,8 @@ class PoolFixture : public testing::Test {
   }
 
   void Free(std::uint64_t address, bool succeeds = true) {
-    pool_->Free(Address{address}, SiteId::kUnknown, [&] { return succeeds; });
+    pool_->Free(Address{address}, SiteId::kUnknown,
+                [&](const Block* /*block*/) { return succeeds; });
   }
 
   TrackingPool& pool() { return *pool_; }

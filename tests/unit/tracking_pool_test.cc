@@ -12,7 +12,7 @@ TEST_F(Pool, TheRecordIsGoneDuringTheFreeAndBackIfItFails) {
   AddDevice();
   Commit(Purpose::kBlocks, kDriverBlock);
   Allocate(0x1000, {.size = 100});
-  pool().Free(Address{0x1000}, SiteId::kUnknown, [&] {
+  pool().Free(Address{0x1000}, SiteId::kUnknown, [&](const Block* /*block*/) {
     EXPECT_EQ(Figures().now.in_use, 0);
     return false;
   });
@@ -22,7 +22,8 @@ TEST_F(Pool, TheRecordIsGoneDuringTheFreeAndBackIfItFails) {
 TEST_F(Pool, AnUnknownPointerIsForwarded) {
   AddDevice();
   bool forwarded = false;
-  EXPECT_FALSE(pool().Free(Address{0x1000}, SiteId::kUnknown, [&] { return forwarded = true; }));
+  EXPECT_FALSE(pool().Free(Address{0x1000}, SiteId::kUnknown,
+                           [&](const Block* /*block*/) { return forwarded = true; }));
   EXPECT_TRUE(forwarded);
 }
 

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "pool/ledger/ledger.h"
+#include "pool/limit.h"
+#include "pool/reuse/block_store.h"
+
+namespace cumemshim {
+
+// The stores of every context. A store is never destroyed, so it is found without a lock.
+class Stores {
+ public:
+  static constexpr std::size_t kMost = 256;
+
+  explicit Stores(Ledger& ledger) : ledger_(ledger) {}
+
+  // Before any context. `most_idle` may be a share: of a GPU or its budget, or else of `pinnable`.
+  void Configure(PoolMode mode, Limit most_idle, Bytes pinnable);
+  PoolMode mode() const { return mode_; }
+  bool enabled() const { return mode_ != PoolMode::kTrack; }
+
+  // Does nothing for a context that has its stores, or when there are none left to give.
+  void Open(Handle context, int device);
+  // Null if such a block is to be passed on as it is.
+  BlockStore* For(const Block& block) const;
+  BlockStore& Of(Placement placement) const { return *stores_[placement.store]; }
+  // Closed ones too, which are empty.
+  std::span<const std::unique_ptr<BlockStore>> all() const {
+    return {stores_.data(), count_.load(std::memory_order_acquire)};
+  }
+  // Whether there have ever been two contexts at once.
+  bool had_several_contexts() const { return all().size() > 2; }
+
+  std::optional<Address> Locate(Address inside) const;
+  // Whether this store's memory is among a GPU's figures or, for no GPU, is pinned.
+  bool Competes(const BlockStore& store, std::optional<int> device) const;
+  Bytes FreeBytes(int device) const;
+  std::vector<StoreContents> Read() const;
+
+ private:
+  BlockStore* Vacant();
+
+  Ledger& ledger_;
+  PoolMode mode_ = PoolMode::kTrack;
+  Limit most_idle_;
+  Bytes pinnable_ = 0;
+  std::mutex open_mutex_;
+  std::atomic<std::size_t> count_ = 0;
+  std::array<std::unique_ptr<BlockStore>, kMost> stores_;
+};
+
+}  // namespace cumemshim

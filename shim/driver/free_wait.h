@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <atomic>
+
+#include "pool/reuse/stores.h"
+#include "shim/audit/cupti_audit.h"
+#include "shim/driver/driver_function.h"
+
+namespace cumemshim {
+
+// All that the driver's free does but give the memory back: it refuses during a capture, in a
+// callback and in a broken context, and it waits for the work that could touch the block.
+//
+// Synchronising the context does that wait in a sixth of the time. But it also breaks captures that
+// a free leaves alone, empties CUDA's pools, and knows nothing of peers. Where that could matter,
+// the driver is given a tiny block of the same context to free instead: a decoy.
+class FreeWait {
+ public:
+  struct Functions {
+    static Functions Resolve();
+
+    DriverFunction<CUresult(CUdeviceptr*, size_t)> allocate;
+    DriverFunction<CUresult(void**, size_t)> allocate_host;
+    DriverFunction<CUresult(CUdeviceptr)> free;
+    DriverFunction<CUresult(void*)> free_host;
+    DriverFunction<CUresult()> synchronize;
+    DriverFunction<CUresult(CUcontext*)> current_context;
+    DriverFunction<CUresult(CUcontext)> push_context;
+    DriverFunction<CUresult(CUcontext*)> pop_context;
+    DriverFunction<CUresult(CUstream, CUhostFn, void*)> launch_host;
+  };
+
+  FreeWait(const Stores& stores, const Ledger& ledger, CuptiAudit& audit)
+      : stores_(stores), ledger_(ledger), audit_(audit) {}
+
+  void Use(const Functions& driver) { driver_ = driver; }
+
+  // What the driver would say to an allocation or a free here and now, whatever its block.
+  CUresult Objection() const { return driver_.free.Result(CUdeviceptr{0}); }
+  CUresult Wait(const BlockStore& store);
+  // Has the driver call `done` once the stream's work so far has finished.
+  CUresult Notify(CUstream stream, CUhostFn done, void* data) const {
+    return driver_.launch_host.Result(stream, done, data);
+  }
+
+  // Before a capture begins.
+  void ExpectCaptures();
+  // Frees the store's decoy. Returns whether it had one.
+  bool DropDecoy(const BlockStore& store);
+  void ForgetDecoy(const BlockStore& store) { decoys_[store.number()] = Address{}; }
+
+ private:
+  CUresult WaitInContext(const BlockStore& store);
+  CUresult FreeDecoy(const BlockStore& store);
+  Address NewDecoy(Kind kind);
+  CUresult Free(Kind kind, Address decoy) const;
+
+  const Stores& stores_;
+  const Ledger& ledger_;
+  CuptiAudit& audit_;
+  std::atomic<bool> expects_captures_ = false;
+  std::atomic<int> synchronising_ = 0;
+  // The next is made before one is freed, so that the driver keeps the 2 MiB that they lie in.
+  std::array<std::atomic<Address>, Stores::kMost> decoys_{};
+
+  Functions driver_;
+};
+
+}  // namespace cumemshim

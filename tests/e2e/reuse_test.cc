@@ -1,0 +1,188 @@
+// CUMEMSHIM_POOL=cache and arena.
+#include "tests/e2e/harness.h"
+
+namespace e2e {
+namespace {
+
+class Reuse : public testing::TestWithParam<std::string> {
+ protected:
+  static bool IsArena() { return GetParam() == "arena"; }
+  static Environment InMode(Environment settings = {}) {
+    settings["CUMEMSHIM_POOL"] = GetParam();
+    return settings;
+  }
+  static Json Store(const Json& report, const std::string& kind = "") {
+    return WithField(report["fragmentation"], "allocator", "cumemshim " + kind + GetParam());
+  }
+};
+
+TEST_P(Reuse, KeepsTheDriversRules) {
+  for (const char* rules : {"RulesOfBadFrees", "RulesOfPointers", "RulesOfPinnedFlags",
+                            "RulesOfCaptures", "RulesOfWaiting", "RulesOfCudaPools"}) {
+    SCOPED_TRACE(rules);
+    const Outcome plain = RunPlain({Program("scenarios"), rules});
+    const Outcome pooled = RunScenario(rules, InMode());
+    EXPECT_EQ(plain.status, 0) << plain.err;
+    EXPECT_EQ(pooled.status, 0) << pooled.err;
+    EXPECT_EQ(pooled.out, plain.out);
+  }
+}
+
+TEST_P(Reuse, ExplainsBadFreesAsTrackingDoes) {
+  const auto mistakes = [](const Environment& settings) {
+    std::vector<Json> found;
+    const Json events = RunScenario("RulesOfBadFrees", settings).Report()["events"];
+    for (const Json& event : events) found.push_back({event["mistake"], event["count"]});
+    return found;
+  };
+  EXPECT_THAT(mistakes(InMode()),
+              testing::AllOf(testing::SizeIs(testing::Gt(6)), mistakes(Tracked())));
+}
+
+TEST_P(Reuse, ServesDevicePitchedAndPinnedBlocksAgain) {
+  const Outcome run = RunExactly("ReuseBlocks", InMode());
+  // The first pitched block comes from the driver, which says what the pitch is.
+  EXPECT_EQ(run.Fact("addresses"), 4);
+  EXPECT_EQ(run.Fact("pitch"), RunPlain({Program("scenarios"), "ReuseBlocks"}).Fact("pitch"));
+  EXPECT_EQ(run.Now("live")["in_use"], 16 * kMiB - 19 + run.Fact("pitch") * 1000);
+  EXPECT_EQ(run.Now("live")["breakdown"]["rounding"], 4 * kMiB + 19 - run.Fact("pitch") * 1000);
+  const Json idle = run.Report("idle");
+  EXPECT_EQ(run.Now("idle")["breakdown"]["shim_cache"], run.Now("idle")["reserved"]);
+  EXPECT_EQ(Store(idle)["releasable"], run.Now("idle")["reserved"]);
+  EXPECT_EQ(Store(idle, "pinned ")["releasable"], 4 * kMiB);
+  EXPECT_EQ(idle["host"]["pinned"]["now"], 0);
+  EXPECT_EQ(run.Report()["verdict"], "pass");
+  EXPECT_EQ(run.Report()["pool"]["mode"], GetParam());
+}
+
+TEST_P(Reuse, SaysWhichBlockTrapsWhat) {
+  const Outcome run = RunExactly("OneSmallBlockInALargeOnesPlace", InMode());
+  for (const char* moment : {"kept", "exit"}) {
+    SCOPED_TRACE(moment);
+    const Json store = Store(run.Report(moment));
+    EXPECT_EQ(run.Report(moment)["fragmentation"].size(), 1);
+    EXPECT_EQ(store["reserved"], (IsArena() ? 100 : 104) * kMiB);
+    EXPECT_EQ(store["in_use"], 3 * kMiB);
+    EXPECT_EQ(store["rounding"], kMiB);
+    EXPECT_EQ(store["trapped"], (IsArena() ? 97 : 1) * kMiB);
+    EXPECT_EQ(store["largest_free"], (IsArena() ? 96 : 100) * kMiB);
+    EXPECT_EQ(AtLine(store["held_by"], run.Fact("site"))["bytes"], 3 * kMiB);
+    EXPECT_EQ(run.Now(moment)["breakdown"]["shim_cache"], store["largest_free"]);
+  }
+  EXPECT_EQ(AtLine(run.Report()["leaks"], run.Fact("site"))["bytes"], 3 * kMiB);
+}
+
+TEST_P(Reuse, IdleMemoryIsBoundedAndCountsAsFree) {
+  const Outcome bounded = RunExactly("FreeAGibibyte", InMode({{"CUMEMSHIM_POOL_IDLE", "200MiB"}}));
+  EXPECT_EQ(bounded.Now("idle")["reserved"], 192 * kMiB);
+  // A budget makes the figure one that other processes cannot move.
+  const Outcome by_default = RunExactly("FreeAGibibyte", InMode(Budget("4GiB")));
+  EXPECT_EQ(by_default.Now("idle")["reserved"], 384 * kMiB);
+  EXPECT_EQ(by_default.Fact("lost"), 0);
+}
+
+TEST_P(Reuse, IdleMemoryGoesBackBeforeABudgetRefuses) {
+  const Environment unbounded = InMode({{"CUMEMSHIM_POOL_IDLE", "100%"},
+                                        {"CUMEMSHIM_BUDGET", "2GiB"},
+                                        {"CUMEMSHIM_HOST_BUDGET", "64MiB"},
+                                        {"CUMEMSHIM_FAIL_ON", "oom"}});
+  const Outcome run = RunExactly("IdleMemoryMakesRoom", unbounded);
+  EXPECT_EQ(run.Now("idle")["breakdown"]["shim_cache"], 1100 * kMiB);
+  const Outcome pinned = RunScenario("IdlePinnedMemoryMakesRoom", unbounded);
+  EXPECT_EQ(pinned.status, 0) << pinned.err;
+  EXPECT_EQ(pinned.Report()["event_counts"]["warnings"], 0);
+  EXPECT_EQ(RunScenario("OnlyTheLeastSlabFits", unbounded).status, 0);
+}
+
+TEST_P(Reuse, IdleMemoryGoesBackBeforeTheGpuIsFull) {
+  SIMULATED_ONLY();
+  for (const char* route : {"alloc", "hidden"}) {
+    const Outcome run = RunScenario("IdleMemoryMakesRoom", InMode({{"CUMEMSHIM_POOL_IDLE", "100%"},
+                                                                   {"SIMGPU_MIB", "2048"},
+                                                                   {"SIMGPU_ROUTE", route},
+                                                                   {"CUMEMSHIM_FAIL_ON", "oom"}}));
+    EXPECT_EQ(run.status, 0) << route << run.err;
+    EXPECT_EQ(run.Now("idle")["breakdown"]["shim_cache"], 1100 * kMiB) << route;
+  }
+}
+
+TEST_P(Reuse, OnABoardPinnedSlabsAreCountedIn) {
+  SIMULATED_ONLY();
+  const Outcome run = RunScenario("ReuseBlocks", InMode(OnBoard("orin")));
+  const Json idle = run.Report("idle");
+  EXPECT_EQ(run.Now("idle")["breakdown"]["shim_cache"], Number(Store(idle)["reserved"]) + 4 * kMiB);
+  EXPECT_EQ(idle["devices"][0]["committed_source"], "kernel");
+}
+
+TEST_P(Reuse, AStreamOrderedFreeNeitherWaitsNorIsReusedEarly) {
+  const Outcome run = RunScenario("FreeInAStreamThatIsBusy", InMode());
+  EXPECT_EQ(run.Fact("still_busy"), 1);
+  EXPECT_EQ(run.Fact("reused_early"), 0);
+  EXPECT_EQ(run.Fact("reused_later"), 1);
+}
+
+TEST_P(Reuse, AnExportedBlockIsNeverHandedOutAgain) {
+  const Outcome run = RunExactly("ExportBlocks", InMode());
+  EXPECT_EQ(run.Fact("second_result"), IsArena() ? 801 : 0);
+  EXPECT_EQ(CountOf(run.err, "set CUMEMSHIM_POOL=cache"), IsArena() ? 1 : 0);
+  EXPECT_EQ(run.Now("one_freed")["breakdown"]["shim_cache"], (IsArena() ? 16 : 32) * kMiB);
+  EXPECT_EQ(run.Now("both_freed")["reserved"], (IsArena() ? 0 : 32) * kMiB);
+}
+
+TEST_P(Reuse, SlabsBelongToTheirContextAndGoWithIt) {
+  const Outcome run =
+      RunExactly("ContextsKeepTheirOwnBlocks", InMode({{"CUMEMSHIM_FAIL_ON", "leak,bad_free"}}));
+  EXPECT_EQ(run.Now("both")["breakdown"]["shim_cache"], 16 * kMiB);
+  EXPECT_EQ(run.Now("one")["breakdown"]["shim_cache"], 8 * kMiB);
+  EXPECT_EQ(run.Now("reset")["reserved"], 0);
+}
+
+TEST_P(Reuse, ThreadsNeverShareABlockNorBreakACapture) {
+  const Outcome run =
+      RunExactly("ThreadsNeverShareABlock", InMode({{"CUMEMSHIM_POOL_IDLE", "32MiB"}}));
+  EXPECT_EQ(run.Now("settled")["in_use"], run.Fact("in_use"));
+  const Json settled = run.Report("settled");
+  EXPECT_EQ(Store(settled)["in_use"], run.Fact("in_use"));
+  std::uint64_t reserved = 0;
+  for (const Json& allocator : settled["fragmentation"]) reserved += Number(allocator["reserved"]);
+  EXPECT_EQ(reserved, run.Now("settled")["reserved"]);
+}
+
+TEST_P(Reuse, ABlockThatAKernelStillWritesToIsNotHandedOut) {
+  GPU_ONLY();
+  const Outcome run = RunShimmed({Program("pooled"), "writes"}, InMode());
+  EXPECT_EQ(run.Fact("reused"), 8);
+  EXPECT_EQ(run.Fact("overwritten"), 0);
+}
+
+TEST_P(Reuse, AnImporterWithoutTheShimReadsTheRightBytes) {
+  GPU_ONLY();
+  const Outcome run = RunShimmed({Program("pooled"), "export"}, InMode());
+  EXPECT_EQ(run.out, IsArena()
+                         ? "imported=1\nimported=2\nrefused=3\nimported=4\nimported=5\nrefused=6\n"
+                         : RunPlain({Program("pooled"), "export"}).out)
+      << run.err;
+}
+
+TEST_P(Reuse, CallbacksAndFaultsGiveTheDriversErrors) {
+  GPU_ONLY();
+  const Outcome run = RunShimmed({Program("pooled"), "fault"}, InMode());
+  EXPECT_EQ(run.Fact("allocate"), 700);
+  EXPECT_EQ(run.out, RunPlain({Program("pooled"), "fault"}).out);
+}
+
+INSTANTIATE_TEST_SUITE_P(Pool, Reuse, testing::Values("cache", "arena"),
+                         [](const auto& test) { return test.param; });
+
+TEST(Tracking, SaysWhatAPoolWouldSave) {
+  const Outcome run = RunScenario("AllocateLargeBlocksInALoop", Tracked());
+  EXPECT_EQ(run.Report()["pool"]["reusable_allocations"], 3999);
+  EXPECT_LT(run.Report()["pool"]["saving_seconds"], run.Report()["seconds"]);
+  EXPECT_THAT(run.err, HasSubstr("on 3999 allocations: set CUMEMSHIM_POOL=cache"));
+  EXPECT_THAT(RunScenario("AllocateLargeBlocksInALoop", {{"CUMEMSHIM_POOL", "cache"}}).err,
+              Not(HasSubstr("would save")));
+  EXPECT_THAT(RunScenario("FreeAGibibyte", Tracked()).err, Not(HasSubstr("would save")));
+}
+
+}  // namespace
+}  // namespace e2e

@@ -1,0 +1,214 @@
+// For the cache and the arena: what they keep, and when they give it back.
+#include <array>
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <random>
+#include <set>
+#include <vector>
+
+#include "tests/programs/scenario.h"
+
+namespace {
+
+CUdeviceptr Allocate(std::size_t size) {
+  CUdeviceptr block = 0;
+  CHECK(cuMemAlloc(&block, size));
+  return block;
+}
+
+void* Pin(std::size_t size) {
+  void* block = nullptr;
+  CHECK(cuMemAllocHost(&block, size));
+  return block;
+}
+
+std::size_t FreeMemory() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  CHECK(cuMemGetInfo(&free, &total));
+  return free;
+}
+
+}  // namespace
+
+SCENARIO(ReuseBlocks) {
+  StartCuda();
+  std::array<std::set<CUdeviceptr>, 3> seen;
+  for (int i = 0; i < 20; ++i) {
+    CUdeviceptr pitched = 0;
+    std::size_t pitch = 0;
+    const CUdeviceptr block = Allocate(16 * kMiB - i);
+    void* const pinned = Pin(4 * kMiB);
+    CHECK(cuMemAllocPitch(&pitched, &pitch, 3000, 1000, 4));
+    Fact("pitch", pitch);
+    seen[0].insert(block);
+    seen[1].insert(reinterpret_cast<CUdeviceptr>(pinned));
+    seen[2].insert(pitched);
+    if (i == 19) Checkpoint("live");
+    CHECK(cuMemFree(block));
+    CHECK(cuMemFree(pitched));
+    CHECK(cuMemFreeHost(pinned));
+  }
+  Fact("addresses", seen[0].size() + seen[1].size() + seen[2].size());
+  Checkpoint("idle");
+}
+
+SCENARIO(OneSmallBlockInALargeOnesPlace) {
+  StartCuda();
+  CHECK(cuMemFree(Allocate(100 * kMiB)));
+  CUdeviceptr kept = 0;
+  CHECK_AT("site", cuMemAlloc(&kept, 3 * kMiB));
+  Checkpoint("kept");
+  CHECK(cuDevicePrimaryCtxRelease(0));
+}
+
+SCENARIO(FreeAGibibyte) {
+  StartCuda();
+  const std::size_t before = FreeMemory();
+  std::array<CUdeviceptr, 16> blocks{};
+  for (CUdeviceptr& block : blocks) block = Allocate(64 * kMiB);
+  for (const CUdeviceptr block : blocks) CHECK(cuMemFree(block));
+  Fact("lost", before - FreeMemory());
+  Checkpoint("idle");
+}
+
+// For a budget of 2 GiB, with no bound on idle memory. Each step needs the room that is idle.
+SCENARIO(IdleMemoryMakesRoom) {
+  StartCuda();
+  const auto leave_idle = [] { CHECK(cuMemFree(Allocate(1100 * kMiB))); };
+  CUdeviceptr block = 0;
+  leave_idle();
+  Checkpoint("idle");
+  CHECK(cuMemFree(Allocate(1400 * kMiB)));
+  leave_idle();
+  CHECK(cuMemAllocManaged(&block, 900 * kMiB, CU_MEM_ATTACH_GLOBAL));
+  CHECK(cuMemFree(block));
+  leave_idle();
+  CHECK(cuMemAllocAsync(&block, 900 * kMiB, nullptr));
+  CHECK(cuMemFreeAsync(block, nullptr));
+  CHECK(cuCtxSynchronize());
+  leave_idle();
+  CHECK(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096));
+  CHECK(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 1024));
+  leave_idle();
+  CUcontext second = nullptr;
+  CHECK(cuCtxCreate_v2(&second, 0, 0));
+  CHECK(cuCtxDestroy(second));
+  leave_idle();
+  CHECK(cuMemFree(AllocateInGraph(900 * kMiB, NewStream())));
+}
+
+// For a host budget of 64 MiB.
+SCENARIO(IdlePinnedMemoryMakesRoom) {
+  StartCuda();
+  for (const std::size_t mebibytes : {30, 50, 20, 56}) CHECK(cuMemFreeHost(Pin(mebibytes * kMiB)));
+  void* const own = std::aligned_alloc(2 * kMiB, 40 * kMiB);
+  CHECK(cuMemHostRegister(own, 40 * kMiB, 0));
+  CHECK(cuMemHostUnregister(own));
+}
+
+// For a budget of 2 GiB.
+SCENARIO(OnlyTheLeastSlabFits) {
+  StartCuda();
+  CHECK(cuMemFree(Allocate(2 * kMiB)));
+  Allocate(FreeMemory() - 10 * kMiB);
+  Allocate(8 * kMiB);
+}
+
+SCENARIO(FreeInAStreamThatIsBusy) {
+  StartCuda();
+  const Kernel spin = LoadSpin();
+  CUstream stream = NewStream();
+  CHECK(cuMemFree(Allocate(4 * kMiB)));
+  const CUdeviceptr first = Allocate(4 * kMiB);
+  CHECK(Launch(spin, 500'000'000, stream));
+  CHECK(cuMemFreeAsync(first, stream));
+  Fact("reused_early", Allocate(4 * kMiB) == first);
+  Fact("still_busy", cuStreamQuery(stream) == CUDA_ERROR_NOT_READY);
+  CHECK(cuStreamSynchronize(stream));
+  Fact("reused_later", Allocate(4 * kMiB) == first);
+}
+
+SCENARIO(ExportBlocks) {
+  StartCuda();
+  CHECK(cuMemFree(Allocate(32 * kMiB)));
+  const CUdeviceptr first = Allocate(8 * kMiB);
+  const CUdeviceptr second = Allocate(8 * kMiB);
+  CUipcMemHandle handle{};
+  CHECK(cuIpcGetMemHandle(&handle, first));
+  Fact("second_result", cuIpcGetMemHandle(&handle, second));
+  CHECK(cuMemFree(first));
+  Checkpoint("one_freed");
+  CHECK(cuMemFree(second));
+  Checkpoint("both_freed");
+}
+
+SCENARIO(ContextsKeepTheirOwnBlocks) {
+  CUcontext primary = StartCuda();
+  const CUdeviceptr of_primary = Allocate(8 * kMiB);
+  CUcontext own = nullptr;
+  CHECK(cuCtxCreate_v2(&own, 0, 0));
+  CHECK(cuMemFree(of_primary));
+  const CUdeviceptr of_own = Allocate(8 * kMiB);
+  CHECK(of_own == of_primary);
+  CHECK(cuMemFree(of_own));
+  Checkpoint("both");
+  CHECK(cuCtxDestroy(own));
+  Checkpoint("one");
+  CHECK(cuCtxSetCurrent(primary));
+  CHECK(cuDevicePrimaryCtxReset(0));
+  StartCuda();
+  Checkpoint("reset");
+  CUdeviceptr base = 0;
+  std::size_t size = 0;
+  CHECK(cuMemGetAddressRange(&base, &size, Allocate(8 * kMiB)));
+  CHECK(cuMemFree(base));
+}
+
+// While one thread captures, the others allocate and free.
+SCENARIO(ThreadsNeverShareABlock) {
+  CUcontext context = StartCuda();
+  std::mutex mutex;
+  std::map<CUdeviceptr, CUdeviceptr> live;
+  std::atomic<int> steps = 0;
+  const auto churn = [&](unsigned seed) {
+    CHECK(cuCtxSetCurrent(context));
+    std::mt19937 random(seed);
+    std::array<CUdeviceptr, 32> own{};
+    for (int step = 0; step < 2000; ++step, ++steps) {
+      CUdeviceptr& block = own[random() % own.size()];
+      std::unique_lock lock(mutex);
+      live.erase(block);
+      lock.unlock();
+      CHECK(cuMemFree(block));
+      const std::size_t size = 1 + random() % (std::size_t{2} << random() % 24);
+      block = Allocate(size);
+      lock.lock();
+      const auto [entry, is_new] = live.emplace(block, block + size);
+      CHECK(!is_new || (entry != live.begin() && std::prev(entry)->second > block));
+      CHECK(std::next(entry) != live.end() && std::next(entry)->first < block + size);
+    }
+  };
+  std::vector<std::thread> threads;
+  for (unsigned seed = 0; seed < 4; ++seed) threads.emplace_back(churn, seed);
+  CUstream stream = NewStream();
+  while (steps < 2000) std::this_thread::yield();
+  while (steps < 8000) {
+    CUgraph graph = nullptr;
+    CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    CHECK(cuStreamEndCapture(stream, &graph));
+    CHECK(cuGraphDestroy(graph));
+  }
+  for (std::thread& thread : threads) thread.join();
+  std::size_t in_use = 0;
+  for (const auto& [start, end] : live) in_use += end - start;
+  Fact("in_use", in_use);
+  Checkpoint("settled");
+}
+
+SCENARIO(AllocateLargeBlocksInALoop) {
+  StartCuda();
+  for (int i = 0; i < 4000; ++i) CHECK(cuMemFree(Allocate(16 * kMiB)));
+}

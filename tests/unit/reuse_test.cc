@@ -1,0 +1,207 @@
+// Placement in slabs, against a naive model.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <map>
+#include <random>
+
+#include "pool/reuse/block_store.h"
+
+namespace cumemshim {
+namespace {
+
+Bytes LogUniform(std::mt19937& random, Bytes least, Bytes most) {
+  const double share = static_cast<double>(random()) / static_cast<double>(std::mt19937::max());
+  return static_cast<Bytes>(
+      static_cast<double>(least) *
+      std::pow(static_cast<double>(most) / static_cast<double>(least), share));
+}
+
+TEST(Extents, NeverOverlapAlwaysMergeAndMissNoRoom) {
+  constexpr Bytes kSize = 64 * kMiB;
+  for (unsigned seed = 1; seed <= 5; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    Extents extents;
+    // The ranges touch, and must stay apart all the same.
+    const Extents::Id low = extents.AddRange(Address{0}, kSize, 0);
+    const Extents::Id high = extents.AddRange(Address{kSize}, kSize, 0);
+    std::map<Bytes, Bytes> taken = {{2 * kSize, 0}};
+    std::vector<Extents::Id> ids;
+    const auto largest_gap = [&] {
+      Bytes largest = 0;
+      Bytes end = 0;
+      for (const auto& [start, size] : taken) {
+        largest =
+            std::max(largest, end < kSize && start > kSize ? std::max(kSize - end, start - kSize)
+                                                           : start - end);
+        end = start + size;
+      }
+      return largest;
+    };
+    const auto give = [&](std::size_t i) {
+      taken.erase(Index(extents[ids[i]].start));
+      extents.Give(ids[i]);
+      ids.erase(ids.begin() + static_cast<std::ptrdiff_t>(i));
+    };
+
+    for (int step = 0; step < 3000; ++step) {
+      const Bytes size = RoundUp(LogUniform(random, 1, kSize / 4), Extents::kUnit);
+      if (!ids.empty() && random() % 5 < 2) {
+        give(random() % ids.size());
+      } else if (const Extents::Id id = extents.FindFree(0, size, kUnlimited);
+                 id == Extents::kNone) {
+        // A bin is a thirty-second wide, and not all of the request's own is searched.
+        ASSERT_LT(largest_gap(), size + size / 32 + 1);
+      } else {
+        extents.Take(id, size);
+        const Bytes start = Index(extents[id].start);
+        const auto next = taken.lower_bound(start);
+        ASSERT_LE(start + size, next->first);
+        ASSERT_TRUE(next == taken.begin() ||
+                    std::prev(next)->first + std::prev(next)->second <= start);
+        ASSERT_EQ(start / kSize, (start + size - 1) / kSize);
+        taken[start] = size;
+        ids.push_back(id);
+      }
+      ASSERT_TRUE(extents.Validate()) << "at step " << step;
+    }
+    while (!ids.empty()) give(random() % ids.size());
+    EXPECT_EQ(extents.idle_bytes(), 2 * kSize);
+    EXPECT_EQ(extents[low].size, kSize);
+    EXPECT_EQ(extents[high].size, kSize);
+  }
+}
+
+TEST(Extents, FindEverySizeAgainInItsOwnLaneOnly) {
+  for (Bytes size = Extents::kUnit; size < Extents::kLargest;
+       size += RoundUp(size / 3, Extents::kUnit)) {
+    Extents extents;
+    const Extents::Id id = extents.AddRange(Address{0}, size, 3);
+    EXPECT_EQ(extents.FindFree(3, size, size), id);
+    EXPECT_EQ(extents.FindFree(3, Extents::kUnit, size), id);
+    EXPECT_EQ(extents.FindFree(3, Extents::kUnit, size - 1), Extents::kNone);
+    EXPECT_EQ(extents.FindFree(3, size + Extents::kUnit, kUnlimited), Extents::kNone);
+    EXPECT_EQ(extents.FindFree(2, size, size), Extents::kNone);
+  }
+}
+
+// A store over a driver that is only a list of what it has given.
+class StoreModel {
+ public:
+  StoreModel(PoolMode mode, Bytes most_idle) {
+    store.Open({.context = Handle{1}}, {mode, most_idle});
+  }
+
+  Piece Take(Bytes size, unsigned flags = 0) {
+    if (const std::optional<Piece> piece = store.Take(size, flags)) return *piece;
+    const Bytes slab = store.RoomySlab(size);
+    const Address base{std::exchange(next_, next_ + RoundUp(slab, kDriverBlock))};
+    slabs[base] = {slab, flags};
+    peak = std::max(peak, held += slab);
+    return store.AddSlabAndTake(base, slab, size, flags);
+  }
+  void Give(const Piece& piece) {
+    if (store.Give(piece.placement)) Release(store.TakeExcess());
+  }
+  void Release(const std::vector<PlacedBlock>& released) {
+    for (const auto& [base, slab] : released) {
+      EXPECT_EQ(slabs.at(base).first, slab.size);
+      slabs.erase(base);
+      held -= slab.size;
+    }
+  }
+
+  BlockStore store{0};
+  std::map<Address, std::pair<Bytes, unsigned>> slabs;  // Size and flags.
+  Bytes held = 0;
+  Bytes peak = 0;
+
+ private:
+  Bytes next_ = kGiB;
+};
+
+TEST(BlockStore, KeepsItsPromisesUnderRandomUse) {
+  for (const PoolMode mode : {PoolMode::kCache, PoolMode::kArena}) {
+    std::mt19937 random(7);
+    StoreModel model(mode, 256 * kMiB);
+    std::map<Address, std::pair<Piece, Bytes>> live;
+    const auto give_any = [&] {
+      const auto victim =
+          std::next(live.begin(), static_cast<std::ptrdiff_t>(random() % live.size()));
+      model.Give(victim->second.first);
+      live.erase(victim);
+    };
+    for (int step = 0; step < 6000; ++step) {
+      if (random() % 200 < live.size()) {
+        give_any();
+        ASSERT_LE(model.store.idle_bytes(), 256 * kMiB);
+        continue;
+      }
+      const Bytes size = LogUniform(random, 1, 2 * kGiB);
+      const unsigned flags = random() % 2;
+      const Piece piece = model.Take(size, flags);
+      const Bytes start = Index(piece.address);
+      const auto [entry, is_new] = live.try_emplace(piece.address, piece, size);
+      ASSERT_TRUE(is_new);
+      ASSERT_TRUE(entry == live.begin() ||
+                  Index(std::prev(entry)->first) + std::prev(entry)->second.second <= start);
+      ASSERT_TRUE(std::next(entry) == live.end() || start + size <= Index(std::next(entry)->first));
+      const auto& [base, slab] = *std::prev(model.slabs.upper_bound(piece.address));
+      ASSERT_LE(start + size, Index(base) + slab.first);
+      ASSERT_EQ(slab.second, flags);
+      ASSERT_EQ(start % (size > kMiB ? 2 * kMiB : 512), 0);
+      ASSERT_EQ(model.store.Locate(Address{start + size - 1}), piece.address);
+      if (mode == PoolMode::kCache || size > kGiB) {
+        ASSERT_EQ(base, piece.address);
+        ASSERT_LE(slab.first, RoundUp(size, size > kMiB ? 2 * kMiB : 512) * 5 / 4);
+      }
+      if (step % 50 == 0) {
+        ASSERT_EQ(model.store.Export(piece.placement), base == piece.address);
+      }
+    }
+    while (!live.empty()) give_any();
+    EXPECT_EQ(model.store.free_bytes(), model.held);
+    model.Release(model.store.TakeIdle());
+    EXPECT_THAT(model.slabs, testing::IsEmpty());
+  }
+}
+
+TEST(BlockStore, AnArenaOfIrregularSizesReservesLittleMoreThanItsPeak) {
+  for (unsigned seed = 1; seed <= 3; ++seed) {
+    std::mt19937 random(seed);
+    StoreModel model(PoolMode::kArena, kUnlimited);
+    std::vector<std::pair<Piece, Bytes>> blocks(1000);
+    Bytes live = 0;
+    Bytes peak = 0;
+    for (std::size_t step = 0; step < 50'000; ++step) {
+      auto& [piece, size] = blocks[step < blocks.size() ? step : random() % blocks.size()];
+      if (size != 0) model.Give(piece);
+      live -= std::exchange(size, LogUniform(random, 256, 64 * kMiB));
+      piece = model.Take(size);
+      peak = std::max(peak, live += size);
+    }
+    EXPECT_LE(model.peak, peak * 5 / 4) << "with seed " << seed;
+  }
+}
+
+TEST(BlockStore, LetsTheLongestIdleSlabGoFirst) {
+  StoreModel model(PoolMode::kCache, 100 * kMiB);
+  const std::array pieces = {model.Take(40 * kMiB), model.Take(40 * kMiB), model.Take(40 * kMiB)};
+  for (const int i : {1, 0, 2}) model.Give(pieces[i]);
+  EXPECT_THAT(model.slabs, testing::ElementsAre(testing::Key(pieces[0].address),
+                                                testing::Key(pieces[2].address)));
+}
+
+TEST(BlockStore, IgnoresAPieceOfAContextThatIsGone) {
+  StoreModel model(PoolMode::kCache, kUnlimited);
+  const Piece old = model.Take(kMiB);
+  EXPECT_EQ(model.store.Close().slabs.size(), 1);
+  model.store.Open({.context = Handle{1}}, {PoolMode::kCache, kUnlimited});
+  model.Take(kMiB);
+  model.Give(old);
+  EXPECT_EQ(model.store.free_bytes(), 0);
+}
+
+}  // namespace
+}  // namespace cumemshim
