@@ -109,21 +109,6 @@ void TrackingPool::Unplace(Address address, const Block& block) {
   GraphCover(block.device).Remove(address, block.size);
 }
 
-std::optional<Block> TrackingPool::Free(Address address, SiteId site,
-                                        absl::FunctionRef<bool(const Block*)> upstream) {
-  // The record goes first, since another thread may be given this address at once.
-  const std::optional<Block> block = blocks_.Take(address);
-  if (!block) {
-    upstream(nullptr);
-    return block;
-  }
-  ledger_.Credit(*block);
-  frees_.Add(address, {block->site, site});
-  const auto free = [&] { return upstream(&*block); };
-  if (!(IsUsual(*block) ? free() : FreeUnusual(address, *block, free))) Restore(address, *block);
-  return block;
-}
-
 bool TrackingPool::FreeUnusual(Address address, const Block& block,
                                absl::FunctionRef<bool()> upstream) {
   Unplace(address, block);

@@ -55,8 +55,20 @@ class TrackingPool {
   }
   // Any free may meet any block. `upstream` is given the one recorded at the address, if any, and
   // returns whether the memory is gone. Returns that block, freed or not.
-  std::optional<Block> Free(Address address, SiteId site,
-                            absl::FunctionRef<bool(const Block*)> upstream);
+  template <typename FreeUpstream>
+  std::optional<Block> Free(Address address, SiteId site, const FreeUpstream& upstream) {
+    // The record goes first, since another thread may be given this address at once.
+    const std::optional<Block> block = blocks_.Take(address);
+    if (!block) {
+      upstream(nullptr);
+      return block;
+    }
+    ledger_.Credit(*block);
+    frees_.Add(address, {block->site, site});
+    const auto free = [&] { return upstream(&*block); };
+    if (!(IsUsual(*block) ? free() : FreeUnusual(address, *block, free))) Restore(address, *block);
+    return block;
+  }
   std::optional<Block> Find(Address address) { return blocks_.Find(address); }
   // Records a block that no allocation call made.
   void Adopt(Address address, const Block& block);

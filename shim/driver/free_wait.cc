@@ -1,9 +1,9 @@
 #include "shim/driver/free_wait.h"
 
 #include "absl/cleanup/cleanup.h"
+#include "shim/driver/captures.h"
 #include "shim/driver/queries.h"
 #include "shim/process/guard.h"
-#include "shim/process/wait.h"
 
 namespace cumemshim {
 
@@ -37,18 +37,12 @@ CUresult FreeWait::Wait(const BlockStore& store) {
 CUresult FreeWait::WaitInContext(const BlockStore& store) {
   const bool uses_cuda_pools = ledger_.region().pool_count > 1;
   if (!uses_cuda_pools && !stores_.had_several_contexts()) {
-    ++synchronising_;
-    const absl::Cleanup done = [&] { --synchronising_; };
-    if (!expects_captures_) return driver_.synchronize.Result();
+    ++capture_breakers;
+    const absl::Cleanup done = [&] { --capture_breakers; };
+    if (!expects_captures) return driver_.synchronize.Result();
   }
   const CUresult objection = Objection();
   return objection != CUDA_SUCCESS ? objection : FreeDecoy(store);
-}
-
-// A synchronisation looks for captures only as it starts.
-void FreeWait::ExpectCaptures() {
-  expects_captures_ = true;
-  WaitForNone(synchronising_);
 }
 
 CUresult FreeWait::FreeDecoy(const BlockStore& store) {

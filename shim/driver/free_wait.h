@@ -46,8 +46,6 @@ class FreeWait {
     return driver_.launch_host.Result(stream, done, data);
   }
 
-  // Before a capture begins.
-  void ExpectCaptures();
   // Frees the store's decoy. Returns whether it had one.
   bool DropDecoy(const BlockStore& store);
   void ForgetDecoy(const BlockStore& store) { decoys_[store.number()] = Address{}; }
@@ -61,8 +59,6 @@ class FreeWait {
   const Stores& stores_;
   const Ledger& ledger_;
   CuptiAudit& audit_;
-  std::atomic<bool> expects_captures_ = false;
-  std::atomic<int> synchronising_ = 0;
   // The next is made before one is freed, so that the driver keeps the 2 MiB that they lie in.
   std::array<std::atomic<Address>, Stores::kMost> decoys_{};
 

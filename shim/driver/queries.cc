@@ -4,6 +4,7 @@
 #include <array>
 
 #include "absl/strings/escaping.h"
+#include "shim/driver/captures.h"
 #include "shim/driver/loader.h"
 
 namespace cumemshim {
@@ -113,7 +114,8 @@ int DriverQueries::DeviceOf(CUstream stream) const {
 
 bool DriverQueries::IsCapturing(CUstream stream) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return stream_capturing_(stream, &status) && status != CU_STREAM_CAPTURE_STATUS_NONE;
+  return expects_captures && stream_capturing_(stream, &status) &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 bool DriverQueries::PrimaryContextIsActive(int device) const {

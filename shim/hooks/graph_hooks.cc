@@ -1,4 +1,5 @@
 // Graphs, whose allocations are described at one time and made at another.
+#include "shim/driver/captures.h"
 #include "shim/hooks/allocation.h"
 #include "shim/hooks/graph_budget.h"
 #include "shim/hooks/handlers.h"
@@ -53,7 +54,7 @@ void RecordGraphAllocation(Interception& interception, int device, Address addre
 }
 
 CUresult BeginCapture(const Call& call) {
-  if (Shim* const shim = Shim::Tracking()) shim->free_wait().ExpectCaptures();
+  ExpectCaptures();
   return call.forward();
 }
 

@@ -46,6 +46,7 @@ CUresult PoolDestroy(const Call& call, CUmemoryPool pool);
 CUresult PoolSetAttribute(const Call& call, CUmemoryPool pool, CUmemPool_attribute attribute,
                           const void* value);
 CUresult PoolTrim(const Call& call, CUmemoryPool pool);
+CUresult PoolMakeCurrent(const Call& call);
 CUresult PoolOfDevice(const Call& call, CUmemoryPool* out, CUdevice device);
 CUresult PoolOfLocation(const Call& call, CUmemoryPool* out, const CUmemLocation* where,
                         CUmemAllocationType type);

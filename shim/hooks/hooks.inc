@@ -47,6 +47,8 @@ HOOK(cuMemPoolDestroy, (CUmemoryPool pool), (pool), PoolDestroy(call, pool))
 HOOK(cuMemPoolSetAttribute, (CUmemoryPool pool, CUmemPool_attribute attribute, void* value),
      (pool, attribute, value), PoolSetAttribute(call, pool, attribute, value))
 HOOK(cuMemPoolTrimTo, (CUmemoryPool pool, size_t keep), (pool, keep), PoolTrim(call, pool))
+WORDS(cuDeviceSetMemPool, PoolMakeCurrent(call))
+WORDS(cuMemSetMemPool, PoolMakeCurrent(call))
 HOOK(cuDeviceGetDefaultMemPool, (CUmemoryPool* out, CUdevice device), (out, device),
      PoolOfDevice(call, out, device))
 HOOK(cuDeviceGetMemPool, (CUmemoryPool* out, CUdevice device), (out, device),

@@ -13,6 +13,26 @@ PoolId DefaultPool(Shim& shim, CUmemoryPool pool, int device) {
   return pools.Add({.handle = HandleOf(pool), .device = device, .is_default = true});
 }
 
+// Each GPU's current pool, or kNone until the driver is asked again.
+constinit std::array<std::atomic<PoolId>, kMaxDevices> current_pools{};
+
+[[gnu::noinline]] PoolId AskForCurrentPool(Shim& shim, int device) {
+  const PoolId pool = DefaultPool(shim, shim.driver().CurrentPool(device), device);
+  if (shim.ledger().HasDevice(device)) current_pools[device] = pool;
+  return pool;
+}
+
+PoolId CurrentPool(Shim& shim, int device) {
+  const PoolId known = shim.ledger().HasDevice(device)
+                           ? current_pools[device].load(std::memory_order_relaxed)
+                           : PoolId::kNone;
+  return known != PoolId::kNone ? known : AskForCurrentPool(shim, device);
+}
+
+void ForgetCurrentPools() {
+  for (std::atomic<PoolId>& pool : current_pools) pool = PoolId::kNone;
+}
+
 PoolState PoolAt(Shim& shim, CUmemoryPool pool, const CUmemLocation& where,
                  CUmemAllocationType type) {
   const bool on_gpu =
@@ -40,8 +60,7 @@ CUresult AllocateAsync(const Call& call, CUdeviceptr* out, size_t size, CUmemory
       block.kind = pools.KindOf(block.pool);
     } else {
       if (shim.ledger().device_count() > 1) device = shim.driver().DeviceOf(stream);
-      if (pool == nullptr)
-        block.pool = DefaultPool(shim, shim.driver().CurrentPool(device), device);
+      if (pool == nullptr) block.pool = CurrentPool(shim, device);
     }
     // In a capture the call only adds a node to a graph.
     if (shim.driver().IsCapturing(stream)) {
@@ -70,6 +89,7 @@ CUresult PoolDestroy(const Call& call, CUmemoryPool pool) {
     Shim& shim = interception.shim();
     const std::optional<PoolState> retired = shim.fallback().Retire(HandleOf(pool));
     const bool destroyed = ForwardDestroy(interception, Kind::kPool, AddressOf(pool));
+    ForgetCurrentPools();
     if (!retired) return;
     if (!destroyed) shim.ledger().pools().Revive(*retired);
     if (interception.result() == CUDA_SUCCESS) shim.fallback().Refresh(retired->device);
@@ -95,6 +115,12 @@ CUresult PoolTrim(const Call& call, CUmemoryPool pool) {
       interception.shim().fallback().Refresh(pools.DeviceOf(pools.Find(HandleOf(pool))));
     }
   });
+}
+
+CUresult PoolMakeCurrent(const Call& call) {
+  const CUresult result = call.forward();
+  ForgetCurrentPools();
+  return result;
 }
 
 CUresult PoolOfDevice(const Call& call, CUmemoryPool* out, CUdevice device) {

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <string_view>
 
+#include "shim/driver/captures.h"
 #include "shim/driver/loader.h"
 
 namespace cumemshim {
@@ -21,6 +22,7 @@ constinit std::array<std::atomic<const std::string*>, 16> names{};
 
 void NoteIfUnwrappedAllocator(const char* name, const void* function) {
   const std::string_view asked = name != nullptr ? name : "";
+  if (asked.starts_with("cuStreamBegin") && !IsOurs(function)) ExpectCaptures();
   if (std::none_of(kAllocatorPrefixes.begin(), kAllocatorPrefixes.end(),
                    [&](std::string_view prefix) { return asked.starts_with(prefix); }) ||
       IsOurs(function)) {

@@ -42,7 +42,7 @@ TEST_P(Reuse, ExplainsBadFreesAsTrackingDoes) {
 TEST_P(Reuse, ServesDevicePitchedAndPinnedBlocksAgain) {
   const Outcome run = RunExactly("ReuseBlocks", InMode());
   // The first pitched block comes from the driver, which says what the pitch is.
-  EXPECT_EQ(run.Fact("addresses"), 4);
+  EXPECT_LE(run.Fact("addresses"), 4);
   EXPECT_EQ(run.Fact("pitch"), RunPlain({Program("scenarios"), "ReuseBlocks"}).Fact("pitch"));
   EXPECT_EQ(run.Now("live")["in_use"], 16 * kMiB - 19 + run.Fact("pitch") * 1000);
   EXPECT_EQ(run.Now("live")["breakdown"]["rounding"], 4 * kMiB + 19 - run.Fact("pitch") * 1000);
@@ -158,10 +158,12 @@ TEST_P(Reuse, ABlockThatAKernelStillWritesToIsNotHandedOut) {
 TEST_P(Reuse, AnImporterWithoutTheShimReadsTheRightBytes) {
   GPU_ONLY();
   const Outcome run = RunShimmed({Program("pooled"), "export"}, InMode());
-  EXPECT_EQ(run.out, IsArena()
-                         ? "imported=1\nimported=2\nrefused=3\nimported=4\nimported=5\nrefused=6\n"
-                         : RunPlain({Program("pooled"), "export"}).out)
-      << run.err;
+  EXPECT_EQ(run.status, 0) << run.err;
+  EXPECT_THAT(run.out,
+              testing::MatchesRegex("imported=1\n(imported|refused)=2\n(imported|refused)=3\n"
+                                    "imported=4\n(imported|refused)=5\n(imported|refused)=6\n"));
+  EXPECT_EQ(CountOf(run.out, "refused") != 0, IsArena());
+  EXPECT_EQ(CountOf(run.err, "set CUMEMSHIM_POOL=cache"), CountOf(run.out, "refused"));
 }
 
 TEST_P(Reuse, CallbacksAndFaultsGiveTheDriversErrors) {

@@ -115,7 +115,8 @@ SCENARIO(RulesOfPinnedFlags) {
   for (const unsigned asked : {0, 4, 1, 7, 2, 4, 0, 8, 16}) {
     void* block = nullptr;
     unsigned flags = 0;
-    Fact("result", cuMemHostAlloc(&block, 4096, asked));
+    // A small block reports the flags of whichever one the driver has put it beside.
+    Fact("result", cuMemHostAlloc(&block, 4 * kMiB, asked));
     if (block == nullptr) continue;
     CHECK(cuMemHostGetFlags(&flags, block));
     Fact("flags", flags);

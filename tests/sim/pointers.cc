@@ -39,11 +39,11 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
   return CUDA_SUCCESS;
 }
 
-// With unified addresses all pinned memory is mapped, and portable without saying so.
+// With unified addresses all pinned memory is mapped.
 CUresult cuMemHostGetFlags(unsigned* flags, void* pointer) {
   SIM_ENTER();
   const auto* const whole = sim::AllocationAround(reinterpret_cast<sim::U64>(pointer));
   if (whole == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  *flags = (whole->second.flags & CU_MEMHOSTALLOC_WRITECOMBINED) | CU_MEMHOSTALLOC_DEVICEMAP;
+  *flags = whole->second.flags | CU_MEMHOSTALLOC_DEVICEMAP;
   return CUDA_SUCCESS;
 }

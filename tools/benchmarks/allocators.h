@@ -47,6 +47,16 @@ struct StreamOrdered {
   cudaStream_t stream = nullptr;
 };
 
+// As a peer it is told to keep its memory, as a program that cares would.
+struct KeptStreamOrdered : StreamOrdered {
+  KeptStreamOrdered() {
+    cudaMemPool_t pool = nullptr;
+    unsigned long long all = ~0ULL;
+    Check(cudaDeviceGetDefaultMemPool(&pool, 0));
+    Check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &all));
+  }
+};
+
 // Its default bins end at 2 MiB, so these are powers of two with no bound.
 struct Cub {
   void* Allocate(std::size_t size) {

@@ -9,165 +9,197 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 Figures = dict[str, float]
-Contender = tuple[str, Callable[[], Figures]]
-Settings = dict[str, str]
+# The name of the figure, the contender, and the value.
+Sample = tuple[str, str, float]
+
+PAIRS = ("pair_4KiB", "pair_16MiB")
+STREAMS = ("async_pair", "async_pair_16_threads", "launch")
+JOBS = (*PAIRS, "pinned_pair_16MiB", *STREAMS, "pair_16MiB_after_async")
+TURNS = 15
 
 
+@dataclass
+class Contender:
+    name: str
+    settings: dict[str, str] | None = None  # With none there is no shim.
+    jobs: tuple[str, ...] = JOBS
+    allocator: str = "runtime"
+    program: str = "calls"
+    wrapper: tuple[str, ...] = ()
+
+    def runs_whole_programs(self) -> bool:
+        return self.jobs == JOBS and "STACKS" not in (self.settings or {})
+
+
+CONTENDERS = (
+    Contender("plain"),
+    Contender("track", {}),
+    Contender("track, no stacks", {"STACKS": "0"}),
+    Contender("cache", {"POOL": "cache"}),
+    Contender("arena", {"POOL": "arena"}),
+    Contender("arena, no stacks", {"POOL": "arena", "STACKS": "0"}),
+    Contender("cudaMallocAsync", jobs=PAIRS, allocator="async"),
+    Contender("CUB", jobs=PAIRS, allocator="cub"),
+    Contender("RMM", jobs=PAIRS, allocator="rmm", program="calls_rmm"),
+    Contender(
+        "compute-sanitizer",
+        jobs=PAIRS + STREAMS,
+        wrapper=("compute-sanitizer", "--leak-check=full", "--error-exitcode=0"),
+    ),
+)
+
+
+@dataclass
 class Folder:
     """A build tree, or the folder that tools/gpu-suite made."""
 
-    def __init__(self, root: Path, simulated: bool) -> None:
-        self.root = root
-        self.simulated = simulated
+    root: Path
+    simulated: bool
 
-    def program(self, name: str) -> str:
-        return str(self.root / "tests/bin" / name)
+    def has(self, contender: Contender) -> bool:
+        needs = [*contender.wrapper[:1], self.root / "tests/bin" / contender.program]
+        return all(shutil.which(need) for need in needs)
 
-    def run(self, command: Sequence[str], settings: Settings | None) -> str:
-        """With no settings there is no shim."""
+    def start(self, contender: Contender, program: str, *arguments: str) -> subprocess.Popen[str]:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("CUMEMSHIM_")}
-        preloads = [] if settings is None else [self.root / "lib/libcumemshim.so"]
+        environment.update({f"CUMEMSHIM_{k}": v for k, v in (contender.settings or {}).items()})
+        environment["CUMEMSHIM_LOG"] = "off"
+        preloads = [] if contender.settings is None else [self.root / "lib/libcumemshim.so"]
         libraries = [str(self.root / "rmm"), os.environ.get("LD_LIBRARY_PATH", "")]
         if self.simulated:
             preloads.append(self.root / "tests/sim/libsimkernel.so")
             libraries.insert(0, str(self.root / "tests/sim"))
         environment["LD_PRELOAD"] = ":".join(map(str, preloads))
         environment["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
-        environment.update({f"CUMEMSHIM_{k}": v for k, v in (settings or {}).items()})
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        if done.returncode != 0:
-            sys.exit(f"bench: {' '.join(command)} failed:\n{done.stdout}{done.stderr}")
-        return done.stdout
+        command = [*contender.wrapper, str(self.root / "tests/bin" / program), *arguments]
+        return subprocess.Popen(
+            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
 
-    def figures(self, command: Sequence[str], settings: Settings | None = None) -> Figures:
-        rows = (line.split() for line in self.run(command, settings).splitlines())
-        return {row[0]: float(row[1]) for row in rows if len(row) == 2 and row[0][0].isalpha()}
-
-
-MODES: dict[str, Settings | None] = {
-    "plain": None,
-    "track": {},
-    "track, no stacks": {"STACKS": "0"},
-    "cache": {"POOL": "cache"},
-    "arena": {"POOL": "arena"},
-    "arena, no stacks": {"POOL": "arena", "STACKS": "0"},
-}
+    def run(self, contender: Contender, program: str, *arguments: str) -> Figures:
+        process = self.start(contender, program, *arguments)
+        rows = [line.split() for line in process.communicate()[0].splitlines()]
+        if process.returncode != 0:
+            sys.exit(f"bench: {program} failed for {contender.name}")
+        return {name: float(value) for name, value in rows}
 
 
-def on_gpu(folder: Folder) -> list[Contender]:
-    calls = folder.program("calls")
-    outputs: set[str] = set()
+def one_batch(process: subprocess.Popen[str], job: str) -> float:
+    assert process.stdin and process.stdout
+    print(job, file=process.stdin, flush=True)
+    for line in process.stdout:
+        if line.startswith(job):
+            return float(line.split()[1])
+    sys.exit(f"bench: {job} failed")
 
-    def in_mode(settings: Settings | None) -> Figures:
-        jobs = ["runtime", "pairs", "pinned", "irregular", "streams"]
-        figures = folder.figures([calls, *jobs], settings)
-        if "STACKS" not in (settings or {}):
+
+def take_turns(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
+    """A processor's speed drifts by half, so all run on one, some milliseconds at a time."""
+    everywhere = os.sched_getaffinity(0)
+    running = [(each, folder.start(each, each.program, each.allocator)) for each in contenders]
+    for job in JOBS:
+        players = [(each.name, process) for each, process in running if job in each.jobs]
+        for _, process in players:
+            one_batch(process, "pair_4KiB")  # The driver's own threads start before the pinning.
+            os.sched_setaffinity(process.pid, everywhere if "threads" in job else {max(everywhere)})
+        turns = [[one_batch(process, job) for _, process in players] for _ in range(TURNS)]
+        for (name, _), times in zip(players, zip(*turns, strict=True), strict=True):
+            yield job, name, statistics.median(times)
+    for _, process in running:
+        process.communicate()
+
+
+def on_gpu(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
+    yield from take_turns(folder, contenders)
+    sums = set()
+    for each in contenders:
+        if not each.wrapper:
+            for figure, value in folder.run(
+                each, each.program, each.allocator, "irregular"
+            ).items():
+                yield figure, each.name, value
+        if each.runs_whole_programs():
             start = time.monotonic()
-            outputs.add(folder.run([folder.program("sort_loop")], settings))
-            figures["sort_loop_seconds"] = time.monotonic() - start
-        if len(outputs) > 1:
-            sys.exit(f"bench: the sort loop gave different sums: {outputs}")
-        return figures
-
-    peers = {
-        "cudaMallocAsync": [calls, "async", "pairs", "irregular"],
-        "CUB": [calls, "cub", "pairs", "irregular"],
-        "RMM": [folder.program("calls_rmm"), "rmm", "pairs", "irregular"],
-        "compute-sanitizer": [
-            "compute-sanitizer",
-            "--leak-check",
-            "full",
-            calls,
-            "runtime",
-            "pairs",
-            "streams",
-        ],
-    }
-    for name in [name for name, command in peers.items() if shutil.which(command[0]) is None]:
-        print(f"bench: skipped {name}, which is not here", file=sys.stderr)
-        del peers[name]
-    contenders: list[Contender] = [
-        (name, partial(in_mode, settings)) for name, settings in MODES.items()
-    ]
-    return contenders + [
-        (name, partial(folder.figures, command)) for name, command in peers.items()
-    ]
+            sums.add(folder.run(each, "sort_loop")["sum"])
+            yield "sort_loop_seconds", each.name, time.monotonic() - start
+    if len(sums) > 1:
+        sys.exit(f"bench: the sort loop gave different sums: {sums}")
 
 
-def simulated(folder: Folder) -> list[Contender]:
-    scale = folder.program("scale")
-
-    def in_mode(settings: Settings | None) -> Figures:
-        few = folder.figures([scale, "live", "1000"], settings)
-        many = folder.figures([scale, "live", "1000000"], settings)
-        ended = folder.figures([scale, "leak", "1000000"], settings)["main_ended"]
-        exit_seconds = time.monotonic() - ended
+def simulated(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
+    for each in contenders:
+        few = folder.run(each, "scale", "live", "1000")
+        many = folder.run(each, "scale", "live", "1000000")
+        for job in ("pair", "scattered"):
+            yield f"{job}_1000_live", each.name, few[job]
+            yield f"{job}_1000000_live", each.name, many[job]
+        yield "resident_MiB_1000_live", each.name, few["resident"] / 2**20
+        yield "resident_bytes_a_block", each.name, (many["resident"] - few["resident"]) / 999_000
+        ended = folder.run(each, "scale", "leak", "1000000")["main_ended"]
+        yield "exit_1000000_leaks_seconds", each.name, time.monotonic() - ended
         start = time.monotonic()
         for _ in range(200):
-            folder.run([scale], settings)
-        return {
-            "start_without_cuda_ms": (time.monotonic() - start) * 1000 / 200,
-            "pair_1000_live": few["pair"],
-            "pair_1000000_live": many["pair"],
-            "resident_MiB_1000_live": few["resident"] / 2**20,
-            "resident_bytes_a_block": (many["resident"] - few["resident"]) / 999_000,
-            "exit_1000000_leaks_seconds": exit_seconds,
-        }
-
-    return [
-        (name, partial(in_mode, settings))
-        for name, settings in MODES.items()
-        if "STACKS" not in (settings or {})
-    ]
+            folder.run(each, "scale")
+        yield "start_without_cuda_ms", each.name, (time.monotonic() - start) * 1000 / 200
 
 
 def print_table(samples: dict[str, dict[str, list[float]]]) -> None:
-    row = "{:<28}{:<20}{:>10}{:>10}{:>10}  {}".format
-    print(row("microseconds, unless named", "", "median", "least", "most", "against plain"))
+    def spread(values: list[float]) -> str:
+        return f"{statistics.median(values):.4g} ({min(values):.4g} to {max(values):.4g})"
+
+    row = "{:<28}{:<19}{:<30}{}".format
+    print(row("microseconds, unless named", "", "median (least to most)", "against plain"))
     for figure, by_contender in samples.items():
-        plain = statistics.median(by_contender.get("plain", [0]))
-        for contender, values in by_contender.items():
-            median = statistics.median(values)
-            ratio = median / plain if plain > 0 else 0
-            against = "" if ratio <= 0 else f"{ratio:.2f}x" if ratio > 0.5 else f"1/{1 / ratio:.1f}"
-            spread = (f"{value:.3f}" for value in (median, min(values), max(values)))
-            print(row(figure, contender, *spread, against))
+        for name, values in by_contender.items():
+            plain = by_contender.get("plain", [])
+            ratios = [value / base for value, base in zip(values, plain, strict=False)]
+            if name == "plain" or not ratios:
+                against = ""
+            elif statistics.median(ratios) < 0.5:
+                against = "faster by " + spread([1 / ratio for ratio in ratios])
+            else:
+                against = "times " + spread(ratios)
+            print(row(figure, name, spread(values), against).rstrip())
 
 
 def main() -> None:
+    names = [each.name for each in CONTENDERS]
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("rounds", nargs="?", type=int, default=5, help="default: 5")
-    parser.add_argument("--only", help="the contenders, separated by colons: plain:track")
+    parser.add_argument("--only", action="append", choices=names, help="may be repeated")
     parser.add_argument(
-        "--simulated", action="store_true", help="measure how the shim scales, with no GPU"
+        "--simulated", action="store_true", help="how the shim scales; needs no GPU"
     )
     parser.add_argument(
         "--folder", type=Path, default=Path(__file__).parent, help=argparse.SUPPRESS
     )
     arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("it takes one round or more")
     folder = Folder(arguments.folder.resolve(), arguments.simulated)
-    contenders = simulated(folder) if arguments.simulated else on_gpu(folder)
-    names = [name for name, _ in contenders]
-    wanted = arguments.only.split(":") if arguments.only else names
-    if arguments.rounds < 1 or not set(wanted) <= set(names):
-        parser.error(f"it takes one round or more, and any of: {':'.join(names)}")
+    contenders = []
+    for each in CONTENDERS:
+        if each.name not in (arguments.only or names):
+            continue
+        if each.runs_whole_programs() if folder.simulated else folder.has(each):
+            contenders.append(each)
+        elif not folder.simulated:
+            print(f"bench: skipped {each.name}, which is not here", file=sys.stderr)
 
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    # The contenders take turns, so that a machine which changes speed does so for all of them.
     for number in range(arguments.rounds):
         print(f"bench: round {number + 1} of {arguments.rounds}", file=sys.stderr)
-        for name, measure in contenders:
-            for figure, value in (measure() if name in wanted else {}).items():
-                samples[figure][name].append(value)
+        for figure, name, value in (simulated if folder.simulated else on_gpu)(folder, contenders):
+            samples[figure][name].append(value)
     print_table(samples)
-    if arguments.simulated and not arguments.only:
+    if folder.simulated and not arguments.only:
         print("bench: making 100 million calls", file=sys.stderr)
-        churn = folder.figures([folder.program("scale"), "churn", "100000000"], {})
+        churn = folder.run(Contender("track", {}), "scale", "churn", "100000000")
         print(f"RAM added over 100 million calls: {churn['resident_growth'] / 1024:.0f} KiB")
 
 

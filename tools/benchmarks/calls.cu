@@ -1,8 +1,11 @@
-// Times CUDA calls, and prints a name and the microseconds for one operation on each line.
-// Usage: calls runtime|cub|async|rmm [pairs] [pinned] [irregular] [streams]
+// Times CUDA calls, in microseconds for one operation.
+// Usage: calls runtime|cub|async|rmm [irregular]
+// Without `irregular` it runs one batch of each job that it reads, so that processes can take
+// turns.
 #include <cmath>
+#include <iostream>
+#include <map>
 #include <random>
-#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -14,12 +17,13 @@
 namespace {
 
 using harness::kMiB;
+constexpr long kPairsInAThread = 500;
 
 __global__ void Nothing() {}
 
 template <typename Allocator>
-double TimeOfPair(Allocator& allocator, std::size_t size) {
-  return TimeOf([&] { allocator.Free(allocator.Allocate(size), size); });
+Batches Pairs(Allocator& allocator, std::size_t size) {
+  return BatchesOf([&allocator, size] { allocator.Free(allocator.Allocate(size), size); });
 }
 
 // Not cudaMemGetInfo, to which a pool may call its idle memory free.
@@ -63,54 +67,60 @@ void MeasureIrregular(Allocator& allocator) {
   for (const auto& [block, size] : blocks) allocator.Free(block, size);
 }
 
-void MeasureStreams() {
-  std::vector<StreamOrdered> threads(16);
-  for (StreamOrdered& own : threads)
-    Check(cudaStreamCreateWithFlags(&own.stream, cudaStreamNonBlocking));
-  // Or the pool would give its chunk back at every synchronisation.
-  void* const kept = threads[0].Allocate(4096);
-  Print("async_pair", TimeOfPair(threads[0], 4096));
-  constexpr long kEach = 1000;
-  Print("async_pair_16_threads",
-        BestOfBatches([&](long count) {
-          std::vector<std::thread> running;
-          for (StreamOrdered& own : threads) {
-            running.emplace_back(
-                [&] { Repeat(count * kEach, [&] { own.Free(own.Allocate(4096), 4096); }); });
-          }
-          for (std::thread& thread : running) thread.join();
-        }) / (kEach * threads.size()));
-  Print("launch", TimeOf([&] { Nothing<<<1, 1, 0, threads[0].stream>>>(); }));
-  Check(cudaDeviceSynchronize());
-  threads[0].Free(kept, 4096);
+Batches PairsInThreads(std::vector<StreamOrdered>& threads) {
+  return Batches([&](long count) {
+    std::vector<std::thread> running;
+    for (StreamOrdered& own : threads) {
+      running.emplace_back(
+          [&] { Repeat(count * kPairsInAThread, [&] { own.Free(own.Allocate(4096), 4096); }); });
+    }
+    for (std::thread& thread : running) thread.join();
+  });
 }
 
 template <typename Allocator>
-void Measure(Allocator&& allocator, const std::set<std::string>& wanted) {
-  // Or the driver would give its small block back at every free.
-  void* const kept = allocator.Allocate(4096);
-  if (wanted.count("irregular")) MeasureIrregular(allocator);
-  if (wanted.count("pairs")) {
-    Print("pair_4KiB", TimeOfPair(allocator, 4096));
-    Print("pair_16MiB", TimeOfPair(allocator, 16 * kMiB));
+void Serve(Allocator& allocator) {
+  Pinned pinned;
+  std::vector<StreamOrdered> threads(16);
+  StreamOrdered& first = threads[0];
+  std::map<std::string, Batches> jobs = {
+      {"pair_4KiB", Pairs(allocator, 4096)},
+      {"pair_16MiB", Pairs(allocator, 16 * kMiB)},
+      {"pinned_pair_16MiB", Pairs(pinned, 16 * kMiB)},
+      {"async_pair", Pairs(first, 4096)},
+      {"async_pair_16_threads", PairsInThreads(threads)},
+      {"launch", BatchesOf([&] { Nothing<<<1, 1, 0, first.stream>>>(); })},
+      {"pair_16MiB_after_async", Pairs(allocator, 16 * kMiB)}};
+  // These two live blocks keep the driver from giving back its small block, and its pool's chunk.
+  allocator.Allocate(4096);
+  for (std::string job; std::cin >> job;) {
+    if (job == "async_pair" && first.stream == nullptr) {
+      for (StreamOrdered& own : threads)
+        Check(cudaStreamCreateWithFlags(&own.stream, cudaStreamNonBlocking));
+      first.Allocate(4096);
+    }
+    const double time = jobs.at(job).Next();
+    Check(cudaDeviceSynchronize());
+    Print(job.c_str(),
+          job == "async_pair_16_threads" ? time / (kPairsInAThread * threads.size()) : time);
+    std::fflush(stdout);
   }
-  if (Pinned pinned; wanted.count("pinned"))
-    Print("pinned_pair_16MiB", TimeOfPair(pinned, 16 * kMiB));
-  if (wanted.count("streams")) MeasureStreams();
-  if (wanted.count("streams") && wanted.count("pairs"))
-    Print("pair_16MiB_after_async", TimeOfPair(allocator, 16 * kMiB));
-  allocator.Free(kept, 4096);
+}
+
+template <typename Allocator>
+void Measure(Allocator allocator, bool irregular) {
+  irregular ? MeasureIrregular(allocator) : Serve(allocator);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::set<std::string> wanted(argv + 1, argv + argc);
+  const std::string allocator = argc > 1 ? argv[1] : "";
   Check(cudaFree(nullptr));
-  if (wanted.count("runtime")) Measure(Synchronous(), wanted);
-  if (wanted.count("cub")) Measure(Cub(), wanted);
-  if (wanted.count("async")) Measure(StreamOrdered(), wanted);
+  if (allocator == "runtime") Measure(Synchronous(), argc > 2);
+  if (allocator == "cub") Measure(Cub(), argc > 2);
+  if (allocator == "async") Measure(KeptStreamOrdered(), argc > 2);
 #ifdef WITH_RMM
-  if (wanted.count("rmm")) Measure(Rmm(), wanted);
+  if (allocator == "rmm") Measure(Rmm(), argc > 2);
 #endif
 }

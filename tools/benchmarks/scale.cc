@@ -1,4 +1,4 @@
-// The shim's own costs as the ledger grows, for the simulated driver. Prints as `calls` does.
+// The shim's own costs as the ledger grows, for the simulated driver. Prints names and figures.
 // Usage: scale idle | live BLOCKS | churn CALLS | leak BLOCKS
 #include <cuda.h>
 #include <unistd.h>
@@ -45,13 +45,15 @@ int main(int argc, char** argv) {
   if (job == "live") {
     std::vector<CUdeviceptr> blocks(count);
     for (CUdeviceptr& block : blocks) block = Allocate();
+    Print("pair", BatchesOf([] { cuMemFree(Allocate()); }).BestOf(20));
     std::minstd_rand random;
-    // New blocks get the addresses of old ones all over the ledger, so no cache can hide its size.
-    Print("pair", TimeOf([&] {
-            CUdeviceptr& block = blocks[random() % blocks.size()];
-            cuMemFree(block);
-            block = Allocate();
-          }));
+    // All over the ledger, so that the processor's caches cannot hide its size.
+    const auto replace = [&] {
+      CUdeviceptr& block = blocks[random() % blocks.size()];
+      cuMemFree(block);
+      block = Allocate();
+    };
+    Print("scattered", BatchesOf(replace).BestOf(20));
     Print("resident", ResidentBytes());
     _exit(std::fflush(stdout));
   }

@@ -19,5 +19,5 @@ int main() {
     thrust::sort(keys.begin(), keys.end());
     sum += thrust::reduce(keys.begin(), keys.begin() + 1000, 0ULL);
   }
-  std::printf("sum=%llu\n", sum);
+  std::printf("sum %llu\n", sum);
 }

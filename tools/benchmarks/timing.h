@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <functional>
 
 template <typename Work>
 double Microseconds(const Work& work) {
@@ -27,21 +28,40 @@ void Repeat(long count, const Operation& operation) {
   });
 }
 
-// The time for one operation, in the best of nine batches of 10 ms or more. `batch` is given a
-// count.
-template <typename Batch>
-double BestOfBatches(const Batch& batch) {
-  long count = 1;
-  batch(count);
-  while (Microseconds([&] { batch(count); }) < 10'000) count *= 2;
-  double best = Microseconds([&] { batch(count); });
-  for (int i = 1; i < 9; ++i) best = std::min(best, Microseconds([&] { batch(count); }));
-  return best / static_cast<double>(count);
-}
+// Runs an operation in batches of 5 ms or more. `batch` is given a count.
+class Batches {
+ public:
+  explicit Batches(std::function<void(long)> batch) : batch_(std::move(batch)) {}
+
+  // The time for one operation in the next batch.
+  double Next() {
+    // Twice, so that one interruption does not leave the batches short.
+    while (long_enough_ < 2) {
+      long_enough_ = Time() < 5'000 ? 0 : long_enough_ + 1;
+      if (long_enough_ == 0) count_ *= 2;
+    }
+    return Time() / static_cast<double>(count_);
+  }
+
+  double BestOf(int batches) {
+    double best = Next();
+    while (--batches > 0) best = std::min(best, Next());
+    return best;
+  }
+
+ private:
+  double Time() {
+    return Microseconds([&] { batch_(count_); });
+  }
+
+  std::function<void(long)> batch_;
+  long count_ = 1;
+  int long_enough_ = 0;
+};
 
 template <typename Operation>
-double TimeOf(const Operation& operation) {
-  return BestOfBatches([&](long count) { Repeat(count, operation); });
+Batches BatchesOf(Operation operation) {
+  return Batches([=](long count) { Repeat(count, operation); });
 }
 
 inline void Print(const char* name, double figure) { std::printf("%s %.4f\n", name, figure); }
