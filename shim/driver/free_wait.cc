@@ -35,8 +35,10 @@ CUresult FreeWait::Wait(const BlockStore& store) {
 }
 
 CUresult FreeWait::WaitInContext(const BlockStore& store) {
-  const bool uses_cuda_pools = ledger_.region().pool_count > 1;
-  if (!uses_cuda_pools && !stores_.had_several_contexts()) {
+  // Sparing CUDA's pools is only a matter of speed, and not worth the last of the memory.
+  const bool spares_pools =
+      ledger_.region().pool_count > 1 && !ledger_.account(store.device()).IsCrowded(0);
+  if (!spares_pools && !stores_.had_several_contexts()) {
     ++capture_breakers;
     const absl::Cleanup done = [&] { --capture_breakers; };
     if (!expects_captures) return driver_.synchronize.Result();

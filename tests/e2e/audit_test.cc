@@ -21,7 +21,9 @@ TEST(Audit, ConfirmsTheLedgerAndCatchesACallThatWentAroundIt) {
 TEST(Audit, SurvivesTheFreeThatCrashesCupti) {
   const Outcome run = RunScenario("FreePlainBlocksInAStream", {{"CUMEMSHIM_CUPTI", "on"}});
   ASSERT_EQ(run.status, 0) << run.err;
-  EXPECT_EQ(run.Report()["audit"]["agreed"], Mode() == "track" ? 3 : 1);
+  // A pool may serve all three from one slab.
+  EXPECT_GE(run.Report()["audit"]["agreed"], Mode() == "track" ? 3 : 1);
+  EXPECT_EQ(run.Report()["audit"]["missed"], 0);
 }
 
 TEST(Audit, AgreesOnEveryFamily) {

@@ -35,7 +35,10 @@ TEST_P(Route, IsHeldAndTheProcessRecovers) {
   EXPECT_EQ(oom["need"], need);
   EXPECT_EQ(oom["limited_by"], "budget");
   EXPECT_GT(oom["shortfall"], 0);
-  EXPECT_EQ(run.Now("freed")["reserved"], run.Now("freed")["breakdown"]["shim_cache"]);
+  // A pool's decoy takes one of the driver's blocks.
+  EXPECT_LE(
+      Number(run.Now("freed")["reserved"]) - Number(run.Now("freed")["breakdown"]["shim_cache"]),
+      Mode() == "track" ? 0 : 2 * kMiB);
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -62,7 +62,7 @@ class Folder:
     simulated: bool
 
     def has(self, contender: Contender) -> bool:
-        needs = [*contender.wrapper[:1], self.root / "tests/bin" / contender.program]
+        needs = [*contender.wrapper[:1], str(self.root / "tests/bin" / contender.program)]
         return all(shutil.which(need) for need in needs)
 
     def start(self, contender: Contender, program: str, *arguments: str) -> subprocess.Popen[str]:
@@ -150,7 +150,9 @@ def simulated(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
 
 def print_table(samples: dict[str, dict[str, list[float]]]) -> None:
     def spread(values: list[float]) -> str:
-        return f"{statistics.median(values):.4g} ({min(values):.4g} to {max(values):.4g})"
+        median = statistics.median(values)
+        digits = 0 if median >= 100 else 1 if median >= 10 else 2
+        return f"{median:.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
     row = "{:<28}{:<19}{:<30}{}".format
     print(row("microseconds, unless named", "", "median (least to most)", "against plain"))
