@@ -51,5 +51,14 @@ if(CUMEMSHIM_TESTS)
   add_subdirectory(tests)
 endif()
 
-install(TARGETS cumemshim cumemshim_command LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
-install(FILES include/cumemshim.h DESTINATION include)
+# A wheel puts these in the environment's own bin/, lib/ and include/, as any installation does.
+if(SKBUILD)
+  set(bin "${SKBUILD_SCRIPTS_DIR}")
+  set(prefix "${SKBUILD_DATA_DIR}/")
+else()
+  set(bin bin)
+  set(prefix "")
+endif()
+install(TARGETS cumemshim cumemshim_command
+        LIBRARY DESTINATION "${prefix}lib" RUNTIME DESTINATION "${bin}")
+install(FILES include/cumemshim.h DESTINATION "${prefix}include")

@@ -1,6 +1,10 @@
 # Finds what tools/setup installed, and builds Abseil and mimalloc for private, static use.
 set(CUMEMSHIM_DEPS "${PROJECT_SOURCE_DIR}/.deps" CACHE PATH
     "Folder that holds the abseil/ and mimalloc/ source trees")
+# pip builds from a copy of its own, where nobody can have run it.
+if(SKBUILD AND NOT EXISTS "${CUMEMSHIM_DEPS}/abseil")
+  execute_process(COMMAND "${PROJECT_SOURCE_DIR}/tools/setup" COMMAND_ERROR_IS_FATAL ANY)
+endif()
 if(NOT EXISTS "${CUMEMSHIM_DEPS}/abseil" OR NOT EXISTS "${CUMEMSHIM_DEPS}/mimalloc")
   message(FATAL_ERROR "Abseil and mimalloc are not in ${CUMEMSHIM_DEPS}: run tools/setup first")
 endif()

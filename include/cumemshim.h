@@ -20,7 +20,17 @@ struct cumemshim_usage {
   uint64_t peak_in_use;
   uint64_t peak_reserved;
   uint64_t peak_committed;
-  uint64_t budget; /* 0 when there is none. */
+  uint64_t budget;          /* 0 when there is none. */
+  uint64_t framework_cache; /* Of reserved: what PyTorch keeps beside its live tensors. */
+};
+
+/* What the whole process did during a scope, over all its GPUs. New fields are only ever added at
+ * the end. */
+struct cumemshim_scope {
+  uint64_t peak_in_use;
+  uint64_t peak_increase; /* Above what was in use at its start. */
+  int64_t net_change;
+  uint64_t peak_committed;
 };
 
 /* Why the pressure callback is called. New fields are only ever added at the end. */
@@ -66,6 +76,26 @@ static inline int cumemshim_set_pressure_callback(cumemshim_pressure_callback ca
   int (*function)(cumemshim_pressure_callback, void*);
   return cumemshim_find_("cumemshim_set_pressure_callback", &function) ? function(callback, data)
                                                                        : -1;
+}
+
+/* Begins a scope that the report lists by this name. Scopes may nest and overlap, and may begin
+ * before CUDA has started. Returns its number, or -1 with errno set. */
+static inline int64_t cumemshim_begin_scope(const char* name) {
+  int64_t (*function)(const char*);
+  return cumemshim_find_("cumemshim_begin_scope", &function) ? function(name) : -1;
+}
+
+/* Ends it, from any thread, and fills in `scope` unless that is null; pass sizeof *scope as `size`.
+ * Returns 0, or -1 with errno set: EINVAL if no such scope is open. */
+static inline int cumemshim_end_scope(int64_t number, struct cumemshim_scope* scope, size_t size) {
+  int (*function)(int64_t, struct cumemshim_scope*, size_t);
+  return cumemshim_find_("cumemshim_end_scope", &function) ? function(number, scope, size) : -1;
+}
+
+/* Reads a size such as "4GiB" as the settings do. Returns its bytes, or -1 with errno set. */
+static inline int64_t cumemshim_parse_size(const char* text) {
+  int64_t (*function)(const char*);
+  return cumemshim_find_("cumemshim_parse_size", &function) ? function(text) : -1;
 }
 
 #endif /* CUMEMSHIM_BUILDING_LIBRARY */

@@ -13,6 +13,7 @@ add_library(cumemshim_pool STATIC
   ledger/growth_watch.cc
   ledger/ledger.cc
   ledger/object_table.cc
+  ledger/scopes.cc
   ledger/virtual_memory.cc
   region/event_log.cc
   region/low_water.cc
@@ -23,6 +24,7 @@ add_library(cumemshim_pool STATIC
   reuse/extents.cc
   reuse/stores.cc
   reusing.cc
+  segments.cc
   settings/parsers.cc
   settings/settings.cc
   settings/size.cc

@@ -15,10 +15,7 @@ std::vector<SiteHolding> LargestHolders(const absl::flat_hash_map<SiteId, Holdin
   std::vector<SiteHolding> holders;
   holders.reserve(by_site.size());
   for (const auto& [site, held] : by_site) holders.push_back({site, held});
-  std::sort(holders.begin(), holders.end(), [](const SiteHolding& a, const SiteHolding& b) {
-    return std::tie(b.held.bytes, a.site) < std::tie(a.held.bytes, b.site);
-  });
-  holders.resize(std::min(holders.size(), kMaxHolders));
+  KeepLargestHolders(holders);
   return holders;
 }
 
@@ -57,6 +54,7 @@ AllocatorSnapshot MeasureStore(std::span<const PlacedBlock> blocks, const StoreC
   AllocatorSnapshot allocator{.purpose = PurposeOf(store.like.kind),
                               .device = store.like.device,
                               .mode = store.mode,
+                              .store = store.like.placement.store,
                               .releasable = store.idle,
                               .largest_free = store.largest_free};
   for (const PlacedBlock& slab : store.slabs) allocator.reserved += slab.block.size;
@@ -90,6 +88,13 @@ std::vector<AllocatorSnapshot> MeasureStores(std::vector<PlacedBlock>& blocks,
 }
 
 }  // namespace
+
+void KeepLargestHolders(std::vector<SiteHolding>& holders) {
+  std::sort(holders.begin(), holders.end(), [](const SiteHolding& a, const SiteHolding& b) {
+    return std::tie(b.traps, b.held.bytes, a.site) < std::tie(a.traps, a.held.bytes, b.site);
+  });
+  holders.resize(std::min(holders.size(), kMaxHolders));
+}
 
 void ReplacePiecesWithSlabs(std::vector<PlacedBlock>& blocks,
                             std::span<const StoreContents> stores) {
@@ -206,7 +211,6 @@ std::vector<AllocatorSnapshot> MeasureDestroyedBlocks(int device, std::vector<Pl
   AllocatorSnapshot of_driver{.device = device, .reserved = cover.covered()};
   MeasureAllocator(blocks, kDriverBlock, of_driver);
   if (of_driver.reserved != 0) allocators.push_back(of_driver);
-  for (AllocatorSnapshot& allocator : allocators) allocator.before_teardown = true;
   return allocators;
 }
 

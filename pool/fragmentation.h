@@ -14,6 +14,9 @@ namespace cumemshim {
 void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
                       AllocatorSnapshot& allocator);
 
+// Those that trap the most come first, and then those that hold the most.
+void KeepLargestHolders(std::vector<SiteHolding>& holders);
+
 // Leaves the blocks as the driver knows them. A slab takes the site of one of its pieces.
 void ReplacePiecesWithSlabs(std::vector<PlacedBlock>& blocks,
                             std::span<const StoreContents> stores);

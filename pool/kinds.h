@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 namespace cumemshim {
 
@@ -38,7 +39,12 @@ enum class Kind : std::uint8_t {
   // Calls that make nothing, remembered for their stack.
   kFree,
   kOther,
+  // Lies in one of PyTorch's segments, and is in use in its place.
+  kTensor,
 };
+inline constexpr Kind kLastKind = Kind::kTensor;
+// In place of a CUDA function, at a tensor's site.
+inline constexpr std::string_view kTensorCall = "allocate";
 
 // The amounts that are kept beside the GPUs' figures.
 enum class Side : std::uint8_t { kPinned, kManaged, kImported, kAddressSpace };
@@ -73,6 +79,10 @@ constexpr bool IsReserved(Purpose purpose) { return purpose < Purpose::kContext;
 constexpr bool IsCounted(Kind kind, bool integrated) {
   return IsOnGpu(kind) || (integrated && (kind == Kind::kManaged || kind == Kind::kPinned ||
                                           kind == Kind::kHostVirtual));
+}
+
+constexpr bool IsInUse(Kind kind, bool integrated) {
+  return kind == Kind::kTensor || IsCounted(kind, integrated);
 }
 
 constexpr std::optional<Side> SideOf(Kind kind) {

@@ -11,7 +11,7 @@ namespace {
 constexpr std::uint64_t kNotableNanoseconds = 1'000'000;
 
 Holding HeldAtPeak(const Region& region, const SiteRecord& site) {
-  if (!IsCounted(site.kind, region.devices[site.device].integrated)) return {};
+  if (!IsInUse(site.kind, region.devices[site.device].integrated)) return {};
   const bool changed_since_peak = site.epoch == region.devices[site.device].peak_epoch;
   if (changed_since_peak) return {site.bytes_at_peak, site.count_at_peak};
   return {site.bytes, site.count};
@@ -40,6 +40,7 @@ SiteSnapshot CopySite(const Region& region, SiteId id) {
                     .kernel = std::string(TextOf(region, record.kernel)),
                     .bytes_per_thread = record.bytes_per_thread,
                     .idle_contexts = record.idle_contexts};
+  if (IsSeenInto(region, record)) site.live = site.abandoned = site.at_peak = {};
   for (const Frame frame : StackOf(region, record)) {
     site.stack.push_back(frame.is_text()
                              ? RawFrame{.text = std::string(TextOf(region, frame.text()))}
@@ -88,8 +89,12 @@ void CopyLedger(Ledger& ledger, absl::FunctionRef<bool(SiteId)> wanted, Snapshot
   for (std::uint32_t i = 0, count = region.site_count; i < count; ++i) {
     const SiteRecord& site = region.sites[i];
     const auto id = static_cast<SiteId>(i);
-    const std::optional<Growth> growth = ledger.growth().Read(
-        id, snapshot.nanoseconds, IsObject(site.kind) ? site.count : site.bytes);
+    // A cache that fills is not growth, and tensors that grow have sites of their own.
+    const std::optional<Growth> growth =
+        IsSeenInto(region, site)
+            ? std::nullopt
+            : ledger.growth().Read(id, snapshot.nanoseconds,
+                                   IsObject(site.kind) ? site.count : site.bytes);
     if (growth || wanted(id)) {
       snapshot.sites.push_back(CopySite(region, id));
       snapshot.sites.back().growth = growth;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pool/ledger/ledger.h"
+#include "pool/ledger/scopes.h"
 
 namespace cumemshim {
 
@@ -73,6 +74,7 @@ struct DeviceSnapshot {
 struct SiteHolding {
   SiteId site = SiteId::kUnknown;
   Holding held;
+  Bytes traps = 0;  // In PyTorch: its share of what is free in the segments that it is in.
 };
 
 // One allocator's memory: reserved = in_use + releasable + trapped.
@@ -82,6 +84,8 @@ struct AllocatorSnapshot {
   PoolState pool;  // For Purpose::kPools.
   Bytes reserved = 0;
   PoolMode mode = PoolMode::kTrack;  // Any other for a store of ours.
+  std::optional<std::uint8_t> store;
+  bool is_pytorch = false;
   Bytes in_use = 0;
   Bytes releasable = 0;
   Bytes trapped = 0;
@@ -104,6 +108,7 @@ struct Snapshot {
   std::vector<SiteSnapshot> sites;
   std::vector<AllocatorSnapshot> allocators;
   EventHistory events;
+  std::vector<ScopeFigures> scopes;
 };
 
 // Reads all but the allocators, which need the live blocks; their sites are included.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pool/segments.h"
+
 namespace cumemshim {
 
 TrackingPool::TrackingPool(Region& region, Clock clock, Clock coarse_clock)
@@ -131,8 +133,12 @@ void TrackingPool::ContextDestroyed(int device, absl::FunctionRef<bool(Handle)> 
   objects_.AbandonIf(went_with_it);
   ledger_.account(device).SetBeforeTeardown(before);
   if (!before) return ledger_.ForgetAbandoned(device, Kind::kHidden);
+  std::vector<AllocatorSnapshot> allocators = MeasureDestroyedBlocks(device, gone, closed);
+  AddPytorch(std::move(gone), tensors_.Abandon(device), allocators);
+  std::erase_if(allocators, [&](const AllocatorSnapshot& other) { return other.device != device; });
+  for (AllocatorSnapshot& allocator : allocators) allocator.before_teardown = true;
   const std::lock_guard lock(teardown_mutex_);
-  blocks_before_teardown_[device] = MeasureDestroyedBlocks(device, std::move(gone), closed);
+  blocks_before_teardown_[device] = std::move(allocators);
 }
 
 void TrackingPool::ContextCreated(int device) {
@@ -179,14 +185,34 @@ bool TrackingPool::Record(Event event) {
   return ledger_.events().Add(event);
 }
 
+void TrackingPool::AddPytorch(std::vector<PlacedBlock> blocks, std::vector<PlacedBlock> tensors,
+                              std::vector<AllocatorSnapshot>& allocators) {
+  const std::vector<PlacedBlock> mappings = virtual_memory_.Mappings();
+  blocks.insert(blocks.end(), mappings.begin(), mappings.end());
+  AddPytorchAllocators(ledger_.region(), blocks, std::move(tensors), allocators);
+}
+
+std::vector<AllocatorSnapshot> TrackingPool::Measure() {
+  std::vector<PlacedBlock> blocks = blocks_.List();
+  std::vector<AllocatorSnapshot> allocators = MeasureAllocators(ledger_, blocks, stores_.Read());
+  AddPytorch(std::move(blocks), tensors_.List(), allocators);
+  return allocators;
+}
+
 Snapshot TrackingPool::TakeSnapshot() {
   std::vector<AllocatorSnapshot> allocators = Measure();
   const std::lock_guard lock(teardown_mutex_);
   for (const auto& [device, gone] : blocks_before_teardown_) {
-    if (ledger_.account(device).Read().before_teardown)
-      allocators.insert(allocators.end(), gone.begin(), gone.end());
+    if (!ledger_.account(device).Read().before_teardown) continue;
+    // Expandable segments outlive the context, but their tensors are in the entry from before.
+    std::erase_if(allocators, [at = device](const AllocatorSnapshot& left) {
+      return left.is_pytorch && left.device == at;
+    });
+    allocators.insert(allocators.end(), gone.begin(), gone.end());
   }
-  return ReadSnapshot(ledger_, ledger_.Now(), std::move(allocators));
+  Snapshot snapshot = ReadSnapshot(ledger_, ledger_.Now(), std::move(allocators));
+  snapshot.scopes = scopes_.Read();
+  return snapshot;
 }
 
 }  // namespace cumemshim

@@ -16,6 +16,7 @@
 #include "pool/ledger/graph_plans.h"
 #include "pool/ledger/ledger.h"
 #include "pool/ledger/object_table.h"
+#include "pool/ledger/tensors.h"
 #include "pool/ledger/virtual_memory.h"
 #include "pool/reuse/stores.h"
 #include "pool/snapshot.h"
@@ -113,6 +114,8 @@ class TrackingPool {
 
   Ledger& ledger() { return ledger_; }
   Stores& stores() { return stores_; }
+  Tensors& tensors() { return tensors_; }
+  Scopes& scopes() { return scopes_; }
   VirtualMemory& virtual_memory() { return virtual_memory_; }
   ObjectTable& objects() { return objects_; }
   GraphPlans& graphs() { return graphs_; }
@@ -152,9 +155,9 @@ class TrackingPool {
   bool MaySearch();
   std::vector<StoreContents> CloseStores(int device,
                                          absl::FunctionRef<bool(Handle)> is_that_context);
-  std::vector<AllocatorSnapshot> Measure() {
-    return MeasureAllocators(ledger_, blocks_.List(), stores_.Read());
-  }
+  std::vector<AllocatorSnapshot> Measure();
+  void AddPytorch(std::vector<PlacedBlock> blocks, std::vector<PlacedBlock> tensors,
+                  std::vector<AllocatorSnapshot>& allocators);
 
   Ledger ledger_;
   VirtualMemory virtual_memory_{ledger_};
@@ -165,6 +168,8 @@ class TrackingPool {
   std::atomic<int> patience_ = 1;
   BlockMap blocks_;
   Stores stores_{ledger_};
+  Tensors tensors_{ledger_};
+  Scopes scopes_{ledger_};
   ObjectTable objects_{ledger_};
   GraphPlans graphs_;
   std::mutex graph_cover_mutex_;

@@ -1,5 +1,6 @@
 add_library(cumemshim_reporter STATIC
   findings/build_report.cc
+  findings/frameworks.cc
   findings/growth.cc
   findings/holders.cc
   findings/leaks.cc
@@ -17,6 +18,7 @@ add_library(cumemshim_reporter STATIC
   formats/text_driver.cc
   formats/text_events.cc
   formats/text_findings.cc
+  formats/text_peaks.cc
   formats/text_notes.cc
   formats/text_scene.cc
   formats/text_system.cc
@@ -26,6 +28,7 @@ add_library(cumemshim_reporter STATIC
   state/state_reader.cc
   symbols/elf_file.cc
   symbols/names.cc
+  symbols/python_stack.cc
   symbols/source_lines.cc
   symbols/symbolizer.cc)
 target_link_libraries(cumemshim_reporter PUBLIC cumemshim_pool PRIVATE nlohmann_json::nlohmann_json)

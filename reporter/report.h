@@ -8,10 +8,14 @@
 #include <vector>
 
 #include "pool/figures.h"
+#include "pool/scope_figures.h"
 
 namespace cumemshim {
 
 inline constexpr int kReportSchema = 1;
+
+// The kind of a retained finding that stands for all that is idle in a framework's segments.
+inline constexpr const char* kFrameworkCache = "framework_cache";
 
 // What is not known is empty, or zero.
 struct StackFrame {
@@ -20,6 +24,9 @@ struct StackFrame {
   std::uint64_t line = 0;
   std::string module;
   std::uint64_t offset = 0;
+
+  static constexpr const char* kPython = "<python>";
+  bool IsPython() const { return module == kPython; }
 };
 
 // Where a call came from.
@@ -39,8 +46,8 @@ struct Finding {
   std::uint64_t count = 0;
   std::uint64_t abandoned_count = 0;  // Of `count`: never freed, but gone with their context.
   std::uint64_t created = 0;          // Ever, freed or not.
-  // Why it is retained ("cache", "library_state", "few_objects"), or may not be the leak that it
-  // seems ("static_initialisation").
+  // Why it is retained ("cache", "tensor", "library_state", "few_objects"), or may not be the leak
+  // that it seems ("static_initialisation").
   std::string reason;
   Origin origin;
 };
@@ -51,6 +58,11 @@ struct GrowthFinding : Finding {
   double count_per_second = 0;
   // Until the GPU's budget or capacity is reached, at the rate of all its growing sites.
   std::optional<double> seconds_left;
+};
+
+// Blocks that keep idle memory from being given back.
+struct HolderFinding : Finding {
+  Bytes traps = 0;  // Known for PyTorch's tensors only.
 };
 
 // Memory that the driver took for itself.
@@ -97,6 +109,18 @@ struct AuditReport {
   Bytes memory = 0;               // The RAM that CUPTI took.
 };
 
+// As the framework itself counts.
+struct FrameworkReport {
+  Bytes allocated = 0;
+  Bytes reserved = 0;
+  std::optional<Bytes> peak_allocated;
+  std::optional<Bytes> peak_reserved;
+};
+
+struct Frameworks {
+  std::optional<FrameworkReport> pytorch;
+};
+
 struct DeviceReport {
   int index = 0;
   std::string uuid;
@@ -111,6 +135,7 @@ struct DeviceReport {
   Breakdown now;
   Breakdown at_peak;
   Peaks peak;
+  Frameworks frameworks;
 };
 
 struct AllocatorReport {
@@ -123,7 +148,7 @@ struct AllocatorReport {
   Bytes largest_free = 0;
   Bytes rounding = 0;
   bool estimated = false;
-  std::vector<Finding> held_by;
+  std::vector<HolderFinding> held_by;
   Bytes release_threshold = 0;
   std::optional<Origin> created_at;
   std::optional<Origin> threshold_set_at;
@@ -250,6 +275,7 @@ struct Report {
   std::vector<OwnerTotal> owners;
   std::vector<StallFinding> stalls;
   PoolReport pool;
+  std::vector<ScopeFigures> scopes;  // The highest peak first.
   std::vector<AllocatorReport> fragmentation;
   std::vector<EventReport> events;
   EventCounts event_counts;

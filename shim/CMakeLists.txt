@@ -59,6 +59,10 @@ add_library(cumemshim SHARED
   process/reports.cc
   process/shim.cc
   process/startup.cc
+  python/interpreter.cc
+  python/layout.cc
+  python/python_sites.cc
+  python/shutdown.cc
   stacks/line_helper.cc
   stacks/module_map.cc
   stacks/stack_capture.cc

@@ -31,14 +31,17 @@ add_executable(e2e_tests
   e2e/ledger_test.cc
   e2e/pressure_test.cc
   e2e/problem_test.cc
+  e2e/python_test.cc
   e2e/reuse_test.cc
   e2e/route_test.cc
   e2e/runtime_budget_test.cc
   e2e/runtime_test.cc
   e2e/stack_test.cc
   e2e/state_test.cc
+  e2e/tensor_test.cc
   e2e/unified_test.cc)
 target_link_libraries(e2e_tests PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
+target_compile_definitions(e2e_tests PRIVATE DEPS_DIR="${CUMEMSHIM_DEPS}")
 add_test(NAME e2e COMMAND e2e_tests)
 
 add_executable(unit_tests

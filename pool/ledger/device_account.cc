@@ -4,8 +4,10 @@
 
 namespace cumemshim {
 
-DeviceAccount::DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers, RamAccount* ram)
+DeviceAccount::DeviceAccount(DeviceRecord& record, NestingRecord& nesting, Limit warn, Peers* peers,
+                             RamAccount* ram)
     : record_(record),
+      nesting_(nesting),
       ram_(ram),
       warns_at_size_(warn.bytes != kUnlimited),
       allowance_(Limiter::kBudget, {record.budget, warn, peers}),
@@ -16,13 +18,61 @@ bool DeviceAccount::ChangeInUse(Purpose purpose, Bytes bytes, bool adds) {
   const Bytes change = adds ? bytes : -bytes;
   AddAlone(record_.in_use[Index(purpose)], change);
   const Bytes total = AddAlone(record_.total_in_use, change);
-  if (total > record_.peak_in_use.load(std::memory_order_relaxed))
-    record_.peak_in_use.store(total, std::memory_order_relaxed);
+  // An estimate follows in use. So does managed memory that is committed only when it is touched.
+  const bool moves_committed = !TrustsKernel() || purpose == Purpose::kManaged;
+  if (!adds) return moves_committed;
+  RaiseAlone(record_.peak_in_use, total);
+  recent_in_use_ = std::max(recent_in_use_, total);
   // Committed peaks inside the driver call, before its block is in use, and may then stay level.
-  // The fullest moment of that plateau is the one worth showing. An estimate follows in use.
-  // So does managed memory that is committed only when it is touched.
-  return (adds && total > in_use_to_beat_.load(std::memory_order_relaxed)) || !TrustsKernel() ||
-         purpose == Purpose::kManaged;
+  // The fullest moment of that plateau is the one worth showing.
+  if (nesting_.peak_segments.load(std::memory_order_relaxed) != 0) {
+    const bool is_fullest = NoteRiseByTensors();
+    if (record_.sees_tensors) return is_fullest || moves_committed;
+  }
+  return total > in_use_to_beat_.load(std::memory_order_relaxed) || moves_committed;
+}
+
+void DeviceAccount::ChangeSegments(Bytes bytes, bool adds) {
+  if (nesting_.peak_segments == 0) {
+    nesting_.peak_in_use = record_.peak_in_use.load();
+    recent_by_tensors_ = recent_in_use_;
+  }
+  RaiseAlone(nesting_.peak_segments, AddAlone(nesting_.segments, adds ? bytes : -bytes));
+}
+
+bool DeviceAccount::ChangeTensors(Bytes bytes, bool adds) {
+  RaiseAlone(nesting_.peak_tensors, AddAlone(record_.tensors, adds ? bytes : -bytes));
+  if (!adds) return false;
+  const bool is_first = !record_.sees_tensors.load(std::memory_order_relaxed);
+  if (is_first) record_.sees_tensors = true;
+  return NoteRiseByTensors() || is_first;
+}
+
+Bytes DeviceAccount::InUseByTensors() const {
+  return SaturatingSub(record_.total_in_use + record_.tensors, nesting_.segments);
+}
+
+bool DeviceAccount::NoteRiseByTensors() {
+  const Bytes in_use = InUseByTensors();
+  recent_by_tensors_ = std::max(recent_by_tensors_, in_use);
+  if (in_use > nesting_.peak_in_use) {
+    nesting_.peak_in_use = in_use;
+    // A cache keeps committed high long after the tensors have gone, so this is the peak to
+    // explain.
+    if (record_.sees_tensors) ++record_.peak_epoch;
+  }
+  return in_use > in_use_to_beat_.load(std::memory_order_relaxed);
+}
+
+Level DeviceAccount::TakeRecentInUse() {
+  const Level by_blocks{record_.total_in_use, std::exchange(recent_in_use_, record_.total_in_use)};
+  const Level by_tensors{InUseByTensors(), std::exchange(recent_by_tensors_, InUseByTensors())};
+  return record_.sees_tensors ? by_tensors : by_blocks;
+}
+
+Bytes DeviceAccount::TakeRecentPeakCommitted() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(recent_committed_, committed_);
 }
 
 void DeviceAccount::Reconsider() {
@@ -120,15 +170,24 @@ DeviceFigures DeviceAccount::Read() const {
   return {
       .now = Now(),
       .at_peak = record_.at_peak,
-      .peak = {record_.peak_in_use, record_.peak_reserved, record_.at_peak.Committed()},
+      .peak = {record_.sees_tensors ? nesting_.peak_in_use : record_.peak_in_use,
+               record_.peak_reserved, record_.at_peak.Committed()},
       .before_teardown = record_.torn_down ? std::optional(record_.before_teardown) : std::nullopt,
-      .committed = record_.committed};
+      .committed = record_.committed,
+      .tensors = record_.sees_tensors ? std::optional(Level{record_.tensors, nesting_.peak_tensors})
+                                      : std::nullopt,
+      .segments = {nesting_.segments, nesting_.peak_segments}};
 }
 
 Breakdown DeviceAccount::Now() const {
   BytesByPurpose in_use;
   std::copy(record_.in_use.begin(), record_.in_use.end(), in_use.begin());
-  return BreakDown(in_use, record_.committed, record_.cached_units * kCachedUnit);
+  Breakdown now = BreakDown(in_use, record_.committed, nesting_.cached);
+  if (record_.sees_tensors) {
+    now.framework_cache = std::min(now.in_use, SaturatingSub(nesting_.segments, record_.tensors));
+    now.in_use -= now.framework_cache;
+  }
+  return now;
 }
 
 void DeviceAccount::CommittedChanged(Bytes settled) {
@@ -149,9 +208,13 @@ void DeviceAccount::CommittedChanged(Bytes settled) {
 void DeviceAccount::RecordPeak(const Breakdown& now) {
   Breakdown& at_peak = record_.at_peak;
   record_.peak_reserved = std::max(record_.peak_reserved, now.Reserved());
-  if (std::pair(now.Committed(), now.in_use) > std::pair(at_peak.Committed(), at_peak.in_use)) {
+  recent_committed_ = std::max(recent_committed_, now.Committed());
+  // PyTorch's first segment was in use, whole, until its first tensor was seen.
+  const bool is_outdated = at_peak.in_use > nesting_.peak_in_use && record_.sees_tensors;
+  if (std::pair(now.Committed(), now.in_use) >
+      std::pair(at_peak.Committed(), is_outdated ? 0 : at_peak.in_use)) {
     at_peak = now;
-    ++record_.peak_epoch;
+    if (!record_.sees_tensors) ++record_.peak_epoch;
   }
   in_use_to_beat_ = now.Committed() == at_peak.Committed() ? at_peak.in_use : kUnlimited;
 }

@@ -18,6 +18,8 @@ struct DeviceFigures {
   Peaks peak;
   std::optional<Breakdown> before_teardown;
   BytesByPurpose committed{};
+  std::optional<Level> tensors;  // Where they are seen.
+  Level segments;
 };
 
 // The figures, peaks and budget of one GPU. In use changes on every call and takes no lock;
@@ -25,18 +27,24 @@ struct DeviceFigures {
 class DeviceAccount {
  public:
   // `ram` is null unless the GPU is integrated.
-  DeviceAccount(DeviceRecord& record, Limit warn, Peers* peers, RamAccount* ram);
+  DeviceAccount(DeviceRecord& record, NestingRecord& nesting, Limit warn, Peers* peers,
+                RamAccount* ram);
 
-  // For one thread at a time. Returns whether Reconsider must follow.
+  // These are for one thread at a time. The first two return whether Reconsider must follow.
   [[nodiscard]] bool ChangeInUse(Purpose purpose, Bytes bytes, bool adds);
+  [[nodiscard]] bool ChangeTensors(Bytes bytes, bool adds);
+  // Just before ChangeInUse, for one of PyTorch's segments.
+  [[gnu::noinline]] void ChangeSegments(Bytes bytes, bool adds);
+  // In use now, and at its highest since the last call.
+  Level TakeRecentInUse();
+
+  Bytes TakeRecentPeakCommitted();
   [[gnu::noinline]] void Reconsider();
   // Managed memory moves to a discrete GPU unseen, so a budget is charged for all of it.
   void ChangeManaged(Bytes change);
   // What is free in one of our stores has gone from `before` to `after`.
   void ChangeCached(Bytes before, Bytes after) {
-    record_.cached_units.fetch_add(
-        static_cast<std::uint32_t>(after / kCachedUnit - before / kCachedUnit),
-        std::memory_order_relaxed);
+    nesting_.cached.fetch_add(after - before, std::memory_order_relaxed);
   }
 
   Admission Admit(Bytes bytes, bool may_refuse);
@@ -78,11 +86,14 @@ class DeviceAccount {
 
  private:
   Breakdown Now() const;
+  Bytes InUseByTensors() const;
+  bool NoteRiseByTensors();
   void CommittedChanged(Bytes settled = 0);
   void RecordPeak(const Breakdown& now);
   void RecordLimit();
 
   DeviceRecord& record_;
+  NestingRecord& nesting_;
   RamAccount* const ram_;
   const bool warns_at_size_;
 
@@ -96,6 +107,10 @@ class DeviceAccount {
   std::atomic<Bytes> committed_ = 0;
   // While committed is at its peak, the in use that at_peak shows; otherwise unlimited.
   std::atomic<Bytes> in_use_to_beat_ = kUnlimited;
+  // For scopes.
+  Bytes recent_in_use_ = 0;
+  Bytes recent_by_tensors_ = 0;
+  Bytes recent_committed_ = 0;
 };
 
 }  // namespace cumemshim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -18,7 +19,7 @@ class GrowthWatch {
   // For one thread at a time at each site.
   void Changed(SiteId site, std::uint64_t now, std::uint64_t before, std::uint64_t after);
   // The program is exiting: the time that this takes is not a plateau.
-  void Stop(std::uint64_t now) { stopped_at_ = now; }
+  void Stop(std::uint64_t now) { stopped_at_ = std::min(now, stopped_at_.load()); }
   std::optional<Growth> Read(SiteId site, std::uint64_t now, std::uint64_t level) const;
 
  private:

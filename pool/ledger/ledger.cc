@@ -28,8 +28,8 @@ Ledger::Ledger(Region& region, Clock clock, Clock coarse_clock)
       growth_(region) {
   if (device_count() == 0) region.process.started_at = start_;
   for (int device = 0; device < device_count(); ++device) {
-    accounts_[device] =
-        std::make_unique<DeviceAccount>(region.devices[device], Limit{}, nullptr, nullptr);
+    accounts_[device] = std::make_unique<DeviceAccount>(
+        region.devices[device], region.nesting[device], Limit{}, nullptr, nullptr);
   }
 }
 
@@ -42,11 +42,6 @@ void Ledger::WatchRam(RamSource& source, Bytes floor, Limit warn, bool integrate
   ram_ = std::make_unique<RamAccount>(source, clock_, region_.system, floor, warn, integrated);
 }
 
-void Ledger::SetPytorchAllocated(int device, Bytes bytes) {
-  region_.devices[device].pytorch_allocated.store(bytes, kRelaxed);
-  region_.devices[device].has_pytorch.store(true, kRelaxed);
-}
-
 void Ledger::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   const std::uint32_t device = region_.device_count;
   DeviceRecord& record = region_.devices[device];
@@ -57,8 +52,8 @@ void Ledger::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   record.total = info.total;
   record.budget = info.budget;
   record.limit = std::min(info.total, info.budget);
-  accounts_[device] =
-      std::make_unique<DeviceAccount>(record, warn, peers, info.integrated ? ram() : nullptr);
+  accounts_[device] = std::make_unique<DeviceAccount>(record, region_.nesting[device], warn, peers,
+                                                      info.integrated ? ram() : nullptr);
   region_.device_count = device + 1;
 }
 
@@ -72,7 +67,7 @@ void Ledger::ChangeSite(const Block& block, Step step, std::uint64_t now) {
   }
   const int sign = step == Step::kCredit ? -1 : 1;
   const std::uint64_t count = AddAlone(site.count, sign);
-  if (count > site.highest_count.load(kRelaxed)) site.highest_count.store(count, kRelaxed);
+  RaiseAlone(site.highest_count, count);
   if (step == Step::kCreate) AddAlone(site.created, 1);
   if (IsObject(block.kind)) {
     growth_.Changed(block.site, now, count - sign, count);
@@ -91,13 +86,17 @@ void Ledger::Change(const Block& block, Step step) {
   const int home = SiteAt(block.site).device;
   std::unique_lock lock(tallies_[home].lock);
   ChangeSite(block, step, now);
-  if (!Counts(block)) return;
+  if (!Counts(block) && block.kind != Kind::kTensor) return;
   if (home != block.device) [[unlikely]] {
     lock.unlock();
     lock = std::unique_lock(tallies_[block.device].lock);
   }
   DeviceAccount& gpu = account(block.device);
-  const bool moves_peak = gpu.ChangeInUse(PurposeOf(block.kind), block.size, step != Step::kCredit);
+  const bool adds = step != Step::kCredit;
+  if (SiteAt(block.site).makes_segments) gpu.ChangeSegments(block.size, adds);
+  const bool moves_peak = block.kind == Kind::kTensor
+                              ? gpu.ChangeTensors(block.size, adds)
+                              : gpu.ChangeInUse(PurposeOf(block.kind), block.size, adds);
   lock.unlock();
   if (moves_peak) gpu.Reconsider();
 }
@@ -126,6 +125,11 @@ void Ledger::Charge(const Block& block, bool is_new) {
 void Ledger::Credit(const Block& block) {
   Change(block, Step::kCredit);
   if (!IsOnGpu(block.kind)) ChangeSide(block, /*adds=*/false);
+}
+
+Level Ledger::TakeRecentInUse(int device) {
+  const std::lock_guard lock(tallies_[device].lock);
+  return account(device).TakeRecentInUse();
 }
 
 void Ledger::Abandon(const Block& block) {

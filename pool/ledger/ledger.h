@@ -75,7 +75,7 @@ class Ledger {
   void Attribute(Commitment& commitment, SiteId site);
   // Hidden memory that goes with its context is remembered, for a report on the time before.
   void Release(const Commitment& commitment, bool with_context = false, bool hold = false);
-  void SetPytorchAllocated(int device, Bytes bytes);
+  Level TakeRecentInUse(int device);
 
   DeviceAccount& account(int device) const { return *accounts_[device]; }
   // Null if there is no such budget.

@@ -22,6 +22,14 @@ bool VirtualMemory::Mapped(Address address, Bytes size, Handle handle) {
   return true;
 }
 
+std::vector<PlacedBlock> VirtualMemory::Mappings() {
+  const std::lock_guard lock(mutex_);
+  std::vector<PlacedBlock> mapped;
+  for (const auto& [address, reference] : mappings_)
+    mapped.push_back({Address{address}, reference.physical->block});
+  return mapped;
+}
+
 const VirtualMemory::Reference* VirtualMemory::MappingAround(Address inside) const {
   const auto after = mappings_.upper_bound(Index(inside));
   if (after == mappings_.begin()) return nullptr;

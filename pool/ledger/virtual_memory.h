@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
+#include "pool/ledger/block_map.h"
 #include "pool/ledger/ledger.h"
 
 namespace cumemshim {
@@ -22,6 +23,7 @@ class VirtualMemory {
   // `handle` is a new reference to whatever is mapped at `inside`.
   void Retained(Handle handle, Address inside);
   std::optional<Block> MappedAt(Address inside);
+  std::vector<PlacedBlock> Mappings();
 
   // These drop the references, call `upstream`, and put them back if it returns false.
   void Release(Handle handle, absl::FunctionRef<bool()> upstream);

@@ -18,7 +18,7 @@
 namespace cumemshim {
 
 inline constexpr std::uint64_t kRegionMagic = 0x4d4853'4d454d5543;  // "CUMEMSH"
-inline constexpr std::uint32_t kRegionVersion = 1;
+inline constexpr std::uint32_t kRegionVersion = 2;
 
 inline constexpr std::size_t kMaxDevices = 64;
 inline constexpr std::size_t kMaxPools = 1024;
@@ -27,8 +27,6 @@ inline constexpr std::size_t kMaxSites = 1 << 16;
 inline constexpr std::size_t kMaxFrames = 1 << 21;
 inline constexpr std::size_t kMaxText = 1 << 22;
 inline constexpr std::size_t kMaxEvents = 256;
-
-inline constexpr Bytes kCachedUnit = 512;
 
 struct DeviceRecord {
   TextId uuid;
@@ -41,9 +39,9 @@ struct DeviceRecord {
   Bytes total;
   Bytes budget;
   Bytes limit;  // What the budget, the group and other processes last left to this one.
-  std::atomic<Bytes> pytorch_allocated;
-  std::atomic<bool> has_pytorch;
-  std::atomic<std::uint32_t> cached_units;  // What is free in our own slabs, in kCachedUnit.
+  std::atomic<Bytes> tensors;
+  // Until PyTorch has told of a tensor, its segments are in use like any other block.
+  std::atomic<bool> sees_tensors;
 
   BytesByPurpose committed;
   std::array<std::atomic<Bytes>, kPurposeCount> in_use;
@@ -58,6 +56,15 @@ struct DeviceRecord {
   // Set while the GPU's last context is gone: the figures just before it went.
   bool torn_down;
   Breakdown before_teardown;
+};
+
+// The blocks of a GPU that hold other blocks.
+struct NestingRecord {
+  std::atomic<Bytes> cached;  // Free in our own slabs.
+  std::atomic<Bytes> segments;
+  std::atomic<Bytes> peak_segments;
+  std::atomic<Bytes> peak_tensors;
+  std::atomic<Bytes> peak_in_use;  // With tensors in place of segments.
 };
 
 struct LevelRecord {
@@ -92,6 +99,7 @@ struct SiteRecord {
   TextId call;
   // For hidden memory: its row, and for local memory the kernel and its stack size.
   Purpose purpose;
+  bool makes_segments;  // For PyTorch's allocator.
   TextId kernel;
   std::atomic<Bytes> bytes_per_thread;
   std::atomic<std::uint32_t> idle_contexts;
@@ -161,6 +169,8 @@ struct Region {
   std::array<GrowthRecord, kMaxSites> growth;
   std::array<Frame, kMaxFrames> frames;
   std::array<char, kMaxText> text;  // Strings that end in NUL; a TextId is an offset.
+  // Version 1 ends here.
+  std::array<NestingRecord, kMaxDevices> nesting;
 };
 
 static_assert(std::is_standard_layout_v<Region> && std::is_trivially_destructible_v<Region>);
@@ -177,12 +187,21 @@ inline Region& FormatRegion(void* zeroed) {
   return region;
 }
 
+// Whether the site's blocks are counted as the tensors in them.
+inline bool IsSeenInto(const Region& region, const SiteRecord& site) {
+  return site.makes_segments && region.devices[site.device].sees_tensors;
+}
+
 // For a counter that has one writer at a time, and so needs no atomic addition. Returns the sum.
 template <typename Number>
 Number AddAlone(std::atomic<Number>& counter, std::type_identity_t<Number> change) {
   const Number sum = counter.load(std::memory_order_relaxed) + change;
   counter.store(sum, std::memory_order_relaxed);
   return sum;
+}
+
+inline void RaiseAlone(std::atomic<Bytes>& peak, Bytes value) {
+  if (value > peak.load(std::memory_order_relaxed)) peak.store(value, std::memory_order_relaxed);
 }
 
 inline void RaisePeak(std::atomic<Bytes>& peak, Bytes value) {

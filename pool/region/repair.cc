@@ -84,6 +84,7 @@ class Repairer {
     Text(device.name);
     Flag(device.integrated);
     Flag(device.torn_down);
+    Flag(device.sees_tensors);
     UpTo(device.distrust, Distrust::kDebugfsDisagrees);
     if (!Check(device.stack <= DriverStack::kNvmap)) device.stack = DriverStack::kUnknown;
     if (!Check(device.source <= CommittedSource::kEstimate))
@@ -92,9 +93,10 @@ class Repairer {
 
   void Site(SiteRecord& site) {
     if (!Check(site.first_frame + std::size_t{site.depth} <= region_.frame_count &&
-               site.depth <= kMaxStackDepth))
+               site.depth <= 2 * kMaxStackDepth))
       site.first_frame = site.depth = 0;
-    UpTo(site.kind, Kind::kOther);
+    UpTo(site.kind, kLastKind);
+    Flag(site.makes_segments);
     Below(site.device, region_.device_count);
     Text(site.call);
     Text(site.kernel);

@@ -33,6 +33,8 @@ SiteId SiteTable::InternSite(const SiteKey& key) {
   site.call = call;
   site.purpose = key.purpose;
   site.kernel = kernel;
+  site.makes_segments = (key.kind == Kind::kDevice || key.kind == Kind::kVirtual) &&
+                        !ModuleLike(key.stack, "libc10_cuda.so").empty();
   std::copy(key.stack.begin(), key.stack.end(), region_.frames.begin() + site.first_frame);
   region_.frame_count += site.depth;
   region_.site_count = count + 1;
@@ -55,6 +57,21 @@ bool SiteTable::Matches(const SiteRecord& site, const SiteKey& key) const {
          std::equal(stack.begin(), stack.end(), key.stack.begin(), key.stack.end()) &&
          TextOf(region_, site.call) == key.call && site.purpose == key.purpose &&
          TextOf(region_, site.kernel) == key.kernel;
+}
+
+SiteKey SiteTable::KeyOf(SiteId id) const {
+  const SiteRecord& site = region_.sites[Index(id)];
+  return {StackOf(region_, site), TextOf(region_, site.call),  site.kind, site.device,
+          site.purpose,           TextOf(region_, site.kernel)};
+}
+
+std::string_view SiteTable::ModuleLike(std::span<const Frame> stack, std::string_view part) const {
+  for (const Frame frame : stack) {
+    const std::string_view path =
+        frame.is_text() ? "" : TextOf(region_, region_.modules[Index(frame.module())].path);
+    if (path.find(part, path.rfind('/') + 1) != std::string_view::npos) return path;
+  }
+  return {};
 }
 
 ModuleId SiteTable::InternModule(std::string_view path, std::string_view build_id) {

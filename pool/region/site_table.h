@@ -36,6 +36,9 @@ class SiteTable {
   SiteId InternSite(const SiteKey& key);
   ModuleId InternModule(std::string_view path, std::string_view build_id);
   TextId InternText(std::string_view text);
+  SiteKey KeyOf(SiteId site) const;
+  // The path of the innermost of these frames' modules that has `part` in its name, or nothing.
+  std::string_view ModuleLike(std::span<const Frame> stack, std::string_view part) const;
 
  private:
   // Open addressing, at most half full.

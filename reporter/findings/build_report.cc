@@ -1,5 +1,7 @@
 #include "reporter/findings/build_report.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "reporter/findings/findings.h"
 #include "reporter/findings/site_index.h"
@@ -30,6 +32,7 @@ DeviceReport DescribeDevice(int index, const DeviceSnapshot& device, bool at_exi
 }
 
 std::string AllocatorName(const AllocatorSnapshot& allocator) {
+  if (allocator.is_pytorch) return "PyTorch cache";
   if (allocator.mode != PoolMode::kTrack) {
     return absl::StrCat("cumemshim ", allocator.purpose == Purpose::kPinned ? "pinned " : "",
                         WordFor(allocator.mode));
@@ -41,9 +44,23 @@ std::string AllocatorName(const AllocatorSnapshot& allocator) {
   return absl::StrCat(destroyed ? "destroyed pool " : "pool ", allocator.pool.number);
 }
 
+std::vector<HolderFinding> DescribeHolders(const AllocatorSnapshot& allocator,
+                                           const SiteIndex& sites) {
+  std::map<SiteId, SiteHolding> held;
+  for (const SiteHolding& holder : allocator.held_by) held[holder.site] = holder;
+  std::vector<HolderFinding> holders =
+      sites.Collect<HolderFinding>([&](const SiteSnapshot& site) { return held.contains(site.id); },
+                                   [&](const SiteSnapshot& site, HolderFinding& holder) {
+                                     AddHolding(held[site.id].held, holder);
+                                     holder.traps += held[site.id].traps;
+                                   });
+  std::stable_sort(
+      holders.begin(), holders.end(),
+      [](const HolderFinding& a, const HolderFinding& b) { return a.traps > b.traps; });
+  return holders;
+}
+
 AllocatorReport DescribeAllocator(const AllocatorSnapshot& allocator, const SiteIndex& sites) {
-  std::map<SiteId, Holding> held;
-  for (const SiteHolding& holder : allocator.held_by) held[holder.site] = holder.held;
   return {.allocator = AllocatorName(allocator),
           .device = allocator.device,
           .reserved = allocator.reserved,
@@ -53,10 +70,7 @@ AllocatorReport DescribeAllocator(const AllocatorSnapshot& allocator, const Site
           .largest_free = allocator.largest_free,
           .rounding = allocator.rounding,
           .estimated = allocator.estimated,
-          .held_by = sites.Collect([&](const SiteSnapshot& site) { return held.contains(site.id); },
-                                   [&](const SiteSnapshot& site, Finding& holder) {
-                                     AddHolding(held[site.id], holder);
-                                   }),
+          .held_by = DescribeHolders(allocator, sites),
           .release_threshold = allocator.pool.release_threshold,
           .created_at = sites.OriginIfKnown(allocator.pool.created_at),
           .threshold_set_at = sites.OriginIfKnown(allocator.pool.threshold_set_at)};
@@ -108,6 +122,11 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
   report.address_space = snapshot.sides[Index(Side::kAddressSpace)];
   FindLeaks(sites, report);
   report.peak_holders = FindPeakHolders(sites);
+  FindFrameworks(snapshot, report);
+  report.scopes = snapshot.scopes;
+  std::stable_sort(
+      report.scopes.begin(), report.scopes.end(),
+      [](const ScopeFigures& a, const ScopeFigures& b) { return a.peak_in_use > b.peak_in_use; });
   report.growth = FindGrowth(snapshot, sites);
   report.hidden = FindHidden(report.devices, sites);
   report.objects = FindObjects(sites);

@@ -19,6 +19,9 @@ inline double Seconds(std::uint64_t nanoseconds) {
 // leaks.cc: sorts what is still held into `report.leaks` and `report.retained`.
 void FindLeaks(const SiteIndex& sites, Report& report);
 
+// frameworks.cc: once the retained memory and the peak's holders are known.
+void FindFrameworks(const Snapshot& snapshot, Report& report);
+
 // growth.cc
 std::vector<GrowthFinding> FindGrowth(const Snapshot& snapshot, const SiteIndex& sites);
 

@@ -8,7 +8,7 @@ namespace {
 
 bool TakesGpuMemory(const Snapshot& snapshot, const Finding& finding) {
   const Kind kind = KindFor(finding.kind);
-  return IsCounted(kind, snapshot.devices.at(finding.device).info.integrated) ||
+  return IsInUse(kind, snapshot.devices.at(finding.device).info.integrated) ||
          kind == Kind::kHidden;
 }
 

@@ -30,6 +30,9 @@ bool IsCached(const Finding& finding) {
 // Empty for a leak.
 const char* ReasonToRetain(const Finding& finding) {
   if (IsObject(KindFor(finding.kind)) && finding.count < kFewestObjectLeaks) return "few_objects";
+  if (KindFor(finding.kind) == Kind::kTensor && IsNvidiaLibrary(finding.origin.owner))
+    return "library_state";
+  if (IsTensor(finding)) return "tensor";
   if (IsCached(finding)) return "cache";
   const bool is_one_time =
       IsNvidiaLibrary(finding.origin.owner) && finding.count < kFewestLibraryLeaks;

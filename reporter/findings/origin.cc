@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "reporter/symbols/names.h"
+#include "reporter/symbols/python_stack.h"
 
 namespace cumemshim {
 namespace {
@@ -86,6 +87,7 @@ bool IsRuntimeOverload(const StackFrame& frame) {
 }
 
 bool IsRuntimeFrame(const StackFrame& frame) {
+  if (frame.IsPython()) return false;
   return StartsWithAny(BaseName(frame.module), {"libcuda.so", "libcudart"}) ||
          StartsWithAny(frame.function, {"libcudart_static_", "__cudart", "__cudaLaunchKernel"}) ||
          IsEntryPoint(frame, "cuda") || IsRuntimeOverload(frame);
@@ -97,7 +99,7 @@ std::string_view OwnerOf(const StackFrame& frame) {
     if (file.starts_with("lib") && file.substr(3).starts_with(library.prefix)) return library.name;
   }
   for (const Allocator& allocator : kCachingAllocators) {
-    if (Contains(frame.module, allocator.in_module) ||
+    if (Contains(frame.IsPython() ? frame.file : frame.module, allocator.in_module) ||
         (Contains(frame.function, allocator.in_function) &&
          Contains(ShortName(frame.function), allocator.in_function))) {
       return allocator.name;
@@ -122,6 +124,24 @@ std::size_t FindStaticLibrary(Origin& origin) {
   return inside;
 }
 
+bool IsInstalled(std::string_view path) {
+  return Contains(path, "/site-packages/") || Contains(path, "/dist-packages/");
+}
+
+// Not the standard library, nor a launcher, nor what torch.compile generates.
+bool IsUsersPython(std::string_view file) {
+  return !IsInstalled(file) && !Contains(file, "/lib/python3") &&
+         !Contains(file, "/lib64/python3") && !Contains(file, "/torchinductor_") &&
+         !StartsWithAny(file, {"<frozen ", "<eval_with_key>"}) &&
+         !(Contains(file, "/bin/") && !file.ends_with(".py"));
+}
+
+// PyTorch takes one from its own allocator for each thread and stream, and keeps it.
+bool MakesBlasWorkspace(const StackFrame& frame) {
+  return frame.function.starts_with("at::cuda::") &&
+         (Contains(frame.function, "CUDABlas") || Contains(frame.function, "Workspace"));
+}
+
 // "cuMemAllocAsync_ptsz" is what the user wrote as cuMemAllocAsync.
 std::string WithoutVariant(std::string_view call) {
   return std::string(call.substr(0, call.find('_')));
@@ -130,12 +150,13 @@ std::string WithoutVariant(std::string_view call) {
 }  // namespace
 
 bool IsUserFrame(const StackFrame& frame) {
+  if (frame.IsPython()) return IsUsersPython(frame.file);
   const std::string_view module = BaseName(frame.module);
   const bool in_other_module =
       StartsWithAny(module, {"libc.so", "libc-2", "libpthread", "libstdc++", "libgcc_s", "libgomp",
-                             "ld-", "libffi", "libpython", "libtorch", "libc10", "_ctypes."}) ||
-      module == "python" || module.starts_with("python3") ||
-      Contains(frame.module, "/site-packages/") || Contains(frame.module, "/dist-packages/");
+                             "ld-", "libffi", "libtorch", "libc10", "_ctypes."}) ||
+      IsInInterpreter(frame) || IsInstalled(frame.module) ||
+      Contains(frame.module, "/lib-dynload/") || Contains(frame.module, "/torchinductor_");
   const bool in_other_header =
       frame.file.starts_with("/usr/include/") || Contains(frame.file, "/include/c++/") ||
       Contains(frame.file, "/include/cccl/") || Contains(frame.file, "/include/thrust/") ||
@@ -146,6 +167,10 @@ bool IsUserFrame(const StackFrame& frame) {
          !StartsWithAny(ShortName(frame.function),
                         {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::", "rmm::",
                          "__device_stub_", "_GLOBAL__sub_I_"});
+}
+
+std::string NameOf(const StackFrame& frame) {
+  return frame.IsPython() ? frame.function : ShortName(frame.function);
 }
 
 Origin FindOrigin(std::string_view driver_call, std::vector<StackFrame> stack) {
@@ -169,6 +194,9 @@ Origin FindOrigin(std::string_view driver_call, std::vector<StackFrame> stack) {
       break;
     }
     if (origin.owner.empty()) origin.owner = OwnerOf(origin.stack[i]);
+    if (origin.owner == "PyTorch" && origin.call == kTensorCall &&
+        MakesBlasWorkspace(origin.stack[i]))
+      origin.owner = "cuBLAS";
   }
   return origin;
 }
@@ -181,6 +209,10 @@ bool IsCachingAllocator(std::string_view owner) {
 bool IsNvidiaLibrary(std::string_view owner) {
   return std::any_of(kNvidiaLibraries.begin(), kNvidiaLibraries.end(),
                      [&](const Library& library) { return library.name == owner; });
+}
+
+bool IsTensor(const Finding& finding) {
+  return finding.kind == "tensor" || (finding.kind == "async" && finding.origin.owner == "PyTorch");
 }
 
 bool IsStaticInitialisation(const Origin& origin) {

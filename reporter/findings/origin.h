@@ -13,10 +13,14 @@ namespace cumemshim {
 Origin FindOrigin(std::string_view driver_call, std::vector<StackFrame> stack);
 
 bool IsUserFrame(const StackFrame& frame);
+// The function as a reader would say it.
+std::string NameOf(const StackFrame& frame);
 bool IsStaticInitialisation(const Origin& origin);
 
 // Whether this Origin::owner keeps memory for reuse, and whether it is one of NVIDIA's libraries.
 bool IsCachingAllocator(std::string_view owner);
 bool IsNvidiaLibrary(std::string_view owner);
+// With its cudaMallocAsync backend, each of PyTorch's tensors is a block of CUDA's.
+bool IsTensor(const Finding& finding);
 
 }  // namespace cumemshim

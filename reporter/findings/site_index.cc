@@ -16,7 +16,11 @@ namespace {
 // Equal for sites that a reader could not tell apart.
 std::string IdentityOf(const Finding& finding) {
   std::string identity = absl::StrCat(finding.kind, finding.device, finding.origin.call);
+  // One line of a model makes its tensors by hundreds of ways through the framework.
+  const bool by_user_frames = finding.origin.user_frame && IsTensor(finding);
+  identity += finding.origin.owner;
   for (const StackFrame& frame : finding.origin.stack) {
+    if (by_user_frames && !IsUserFrame(frame)) continue;
     absl::StrAppend(&identity, "\n", frame.module, "\n", frame.function, "\n", frame.file, "\n",
                     frame.line != 0 ? frame.line : frame.offset);
   }
@@ -29,8 +33,8 @@ std::string StableId(const Finding& finding) {
       absl::StrCat(finding.kind, " ", finding.origin.call, " ", finding.origin.owner);
   for (const StackFrame& frame : finding.origin.stack) {
     if (!IsUserFrame(frame)) continue;
-    const std::string name = ShortName(frame.function);
-    absl::StrAppend(&text, " ", name.substr(0, name.find('.')));
+    const std::string name = NameOf(frame);
+    absl::StrAppend(&text, " ", frame.IsPython() ? name : name.substr(0, name.find('.')));
   }
   return absl::StrFormat("%012x", StableHash(text) >> 16);
 }
@@ -38,7 +42,8 @@ std::string StableId(const Finding& finding) {
 auto SourceOrder(const Finding& finding) {
   std::vector<std::pair<std::uint64_t, std::uint64_t>> places;
   places.reserve(finding.origin.stack.size());
-  for (const StackFrame& frame : finding.origin.stack) {
+  const std::vector<StackFrame>& stack = finding.origin.stack;
+  for (const StackFrame& frame : std::span(stack).subspan(finding.origin.user_frame.value_or(0))) {
     places.emplace_back(frame.line, frame.line != 0 ? 0 : frame.offset);
   }
   return std::pair(places, finding.device);

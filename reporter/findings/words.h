@@ -15,16 +15,17 @@ inline const char* WordFor(Kind kind) {
       "managed",       "pinned",        "registered", "host_virtual", "imported",
       "address_range", "stream",        "event",      "graph",        "executable_graph",
       "module",        "library",       "texture",    "surface",      "pool",
-      "context",       "driver_memory", "free",       "other"};
-  static_assert(kWords.size() == Index(Kind::kOther) + 1);
+      "context",       "driver_memory", "free",       "other",        "tensor"};
+  static_assert(kWords.size() == Index(kLastKind) + 1);
   return kWords.at(Index(kind));
 }
 
 // kOther for a word that this version does not know.
 inline Kind KindFor(std::string_view word) {
-  std::size_t kind = 0;
-  while (kind < Index(Kind::kOther) && word != WordFor(static_cast<Kind>(kind))) ++kind;
-  return static_cast<Kind>(kind);
+  for (std::size_t kind = 0; kind <= Index(kLastKind); ++kind) {
+    if (word == WordFor(static_cast<Kind>(kind))) return static_cast<Kind>(kind);
+  }
+  return Kind::kOther;
 }
 
 // The row of the breakdown, for memory that is not reserved.

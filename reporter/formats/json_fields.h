@@ -45,6 +45,31 @@ void Fields(auto& field, GrowthFinding& growth) {
   Fields(field, static_cast<Finding&>(growth));
 }
 
+void Fields(auto& field, HolderFinding& holder) {
+  field.Optional("traps", holder.traps);
+  Fields(field, static_cast<Finding&>(holder));
+}
+
+void Fields(auto& field, ScopeFigures& scope) {
+  field("name", scope.name);
+  field("count", scope.count);
+  field("peak_in_use", scope.peak_in_use);
+  field("peak_increase", scope.peak_increase);
+  field("net_change", scope.net_change);
+  field("peak_committed", scope.peak_committed);
+}
+
+void Fields(auto& field, FrameworkReport& framework) {
+  field("allocated", framework.allocated);
+  field("reserved", framework.reserved);
+  field.Optional("peak_allocated", framework.peak_allocated);
+  field.Optional("peak_reserved", framework.peak_reserved);
+}
+
+void Fields(auto& field, Frameworks& frameworks) {
+  field.UnlessNull("pytorch", frameworks.pytorch);
+}
+
 void Fields(auto& field, HiddenFinding& hidden) {
   field("row", hidden.row);
   field.Optional("device", hidden.device);
@@ -131,6 +156,7 @@ void Fields(auto& field, DeviceReport& device) {
   field("now", now);
   field("at_peak", at_peak);
   field("peak", device.peak);
+  field.Optional("frameworks", device.frameworks);
 }
 
 void Fields(auto& field, Level& level) {
@@ -267,6 +293,7 @@ void Fields(auto& field, Report& report) {
   field.Optional("owners", report.owners);
   field.Optional("stalls", report.stalls);
   field.Optional("pool", report.pool);
+  field.Optional("scopes", report.scopes);
   field("fragmentation", report.fragmentation);
   field("events", report.events);
   field.Optional("event_counts", report.event_counts);

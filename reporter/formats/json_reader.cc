@@ -21,6 +21,7 @@ class Reader {
   void Optional(const char* name, auto& value) const {
     if (json_.contains(name)) Reader(json_.at(name), PathTo(name)).Decode(value);
   }
+  void UnlessNull(const char* name, auto& value) const { Optional(name, value); }
   void Derived(const char* /*name*/, auto /*value*/) const {}
 
   template <typename T>

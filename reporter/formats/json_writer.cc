@@ -12,6 +12,9 @@ class Writer {
  public:
   void operator()(const char* name, auto& value) { object_[name] = Encode(value); }
   void Optional(const char* name, auto& value) { (*this)(name, value); }
+  void UnlessNull(const char* name, auto& value) {
+    if (value) (*this)(name, value);
+  }
   void Derived(const char* name, auto value) { (*this)(name, value); }
 
   template <typename T>

@@ -22,8 +22,10 @@ std::size_t UserFrameOrEnd(const Origin& origin) {
 std::string Callee(const Origin& origin) {
   const std::size_t user = UserFrameOrEnd(origin);
   if (user != 0 && user != origin.stack.size()) {
+    // A tensor comes through a framework's dispatch, whose names say nothing.
+    if (origin.call == kTensorCall) return "a tensor";
     // Reserved names are the compiler's and the standard library's plumbing.
-    std::string name = ShortName(origin.stack[user - 1].function);
+    std::string name = NameOf(origin.stack[user - 1]);
     if (!name.empty() && !name.starts_with("__")) return name;
   }
   return origin.owner.empty() ? origin.call : absl::StrCat(origin.call, " in ", origin.owner);
@@ -38,7 +40,7 @@ std::string Count(std::uint64_t count, const std::string& noun) {
 }
 
 std::string DescribeFrame(const StackFrame& frame) {
-  std::string name = ShortName(frame.function);
+  std::string name = NameOf(frame);
   if (frame.file.empty() && frame.module.empty() && !name.empty()) return name;
   const std::string place =
       frame.file.empty()
@@ -62,7 +64,7 @@ std::string CallChain(const Origin& origin) {
     const StackFrame& frame = origin.stack[i];
     if (has_user ? !IsUserFrame(frame) : frame.function.empty()) continue;
     chain.push_back(DescribeFrame(frame));
-    if (chain.size() > kFramesInChain || frame.function == "main") break;
+    if (chain.size() > kFramesInChain || (frame.function == "main" && !frame.IsPython())) break;
   }
   return absl::StrJoin(chain, " < ");
 }
@@ -83,7 +85,9 @@ std::string Amount(const Finding& finding) {
     return absl::StrCat(bytes, " of another process in ", Count(finding.count, "mapping"));
   }
   return absl::StrCat(bytes, " in ",
-                      Count(finding.count, IsPinned(kind) ? "pinned block" : "block"));
+                      Count(finding.count, kind == Kind::kTensor ? "tensor"
+                                           : IsPinned(kind)      ? "pinned block"
+                                                                 : "block"));
 }
 
 }  // namespace cumemshim

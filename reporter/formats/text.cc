@@ -69,6 +69,7 @@ std::string ToText(const Report& report, Detail detail) {
   AddFindings(report, detail, lines);
   AddEvents(report, detail, lines);
   AddDriverNotes(report, detail, lines);
+  AddPeaks(report, detail, lines);
   AddNotes(report, detail, lines);
   const char* const moment = report.at_exit ? "at exit" : report.died ? "at death" : "now";
   bool any_used = false;

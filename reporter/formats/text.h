@@ -33,6 +33,7 @@ void AddStack(const Origin& origin, Detail detail, Lines& lines);
 void AddFindings(const Report& report, Detail detail, Lines& lines);
 void AddEvents(const Report& report, Detail detail, Lines& lines);
 void AddDriverNotes(const Report& report, Detail detail, Lines& lines);
+void AddPeaks(const Report& report, Detail detail, Lines& lines);
 void AddNotes(const Report& report, Detail detail, Lines& lines);
 void AddTable(const DeviceReport& device, const char* moment, Lines& lines);
 

@@ -47,10 +47,12 @@ void AddAllocator(const Report& report, const AllocatorReport& allocator, Lines&
 void AddAllocators(const Report& report, Detail detail, Lines& lines) {
   std::vector<const AllocatorReport*> notable;
   for (const AllocatorReport& allocator : report.fragmentation) {
-    // The user asked for what our own pool keeps, and the table shows it.
-    const bool is_ours = allocator.allocator == "cumemshim " + report.pool.mode;
-    if (detail == Detail::kFull ? Idle(allocator) != 0
-                                : (is_ours ? allocator.trapped : Idle(allocator)) >= kNotableIdle) {
+    // Keeping memory is what these are for, and the table shows how much.
+    const bool is_cache = allocator.allocator == "cumemshim " + report.pool.mode ||
+                          allocator.allocator == "PyTorch cache";
+    if (detail == Detail::kFull
+            ? Idle(allocator) != 0
+            : (is_cache ? allocator.trapped : Idle(allocator)) >= kNotableIdle) {
       notable.push_back(&allocator);
     }
   }
@@ -60,12 +62,19 @@ void AddAllocators(const Report& report, Detail detail, Lines& lines) {
   for (const AllocatorReport* allocator : notable) AddAllocator(report, *allocator, lines);
 }
 
+std::string KeptAs(const Finding& kept) {
+  if (kept.reason == "tensor") return "of live tensors";
+  if (kept.kind == kFrameworkCache) return "in " + kept.origin.owner + "'s cache";
+  if (kept.reason != "cache") return "of one-time state in " + kept.origin.owner;
+  return absl::StrCat(kept.kind == "pinned" ? "of pinned memory " : "", "taken from CUDA by ",
+                      kept.origin.owner, " (used or not)");
+}
+
 void AddRetained(const Report& report, Lines& lines) {
   std::map<std::string, Bytes> by_owner;
   for (const Finding& kept : report.retained) {
     if (kept.bytes == 0) continue;
-    by_owner[kept.reason == "cache" ? "taken from CUDA by " + kept.origin.owner
-                                    : "of one-time state in " + kept.origin.owner] += kept.bytes;
+    by_owner[KeptAs(kept)] += kept.bytes;
   }
   std::vector<std::string> parts;
   parts.reserve(by_owner.size());
@@ -83,12 +92,6 @@ void AddOwners(const Report& report, Detail detail, Lines& lines) {
     lines.push_back(absl::StrCat("note  ", total.owner, " holds ", FormatBytes(total.bytes), " in ",
                                  Count(total.blocks, "block"), ", and ",
                                  Count(total.objects, "object")));
-  }
-}
-
-void AddPeakHolders(const Report& report, Lines& lines) {
-  for (const Finding& holder : report.peak_holders) {
-    lines.push_back(absl::StrCat("peak  ", Amount(holder), " from ", Place(holder.origin)));
   }
 }
 
@@ -149,7 +152,6 @@ void AddNotes(const Report& report, Detail detail, Lines& lines) {
   AddAllocators(report, detail, lines);
   AddOwners(report, detail, lines);
   AddRetained(report, lines);
-  if (detail == Detail::kFull) AddPeakHolders(report, lines);
   if (report.audit) AddAudit(*report.audit, lines);
   AddMissingLines(report, lines);
   for (const DeviceReport& device : report.devices) {

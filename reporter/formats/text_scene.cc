@@ -55,11 +55,13 @@ std::vector<Finding> LargestPlaces(const std::vector<Finding>& holders) {
 void AddOwnMemory(const SceneReport& scene, Lines& lines) {
   const Breakdown& rows = scene.breakdown;
   if (rows.Committed() != 0) {
-    lines.push_back(
-        absl::StrCat(kIndent, "this process: ", FormatBytes(rows.in_use), " in use, ",
-                     FormatBytes(rows.Reserved() - rows.in_use), " idle or rounding, ",
-                     FormatBytes(rows.Committed() - rows.Reserved()), " the driver's own",
-                     scene.managed != 0 ? ", " + FormatBytes(scene.managed) + " managed" : ""));
+    lines.push_back(absl::StrCat(
+        kIndent, "this process: ", FormatBytes(rows.in_use), " in use, ",
+        rows.framework_cache != 0 ? FormatBytes(rows.framework_cache) + " in PyTorch's cache, "
+                                  : "",
+        FormatBytes(rows.Reserved() - rows.in_use - rows.framework_cache), " idle or rounding, ",
+        FormatBytes(rows.Committed() - rows.Reserved()), " the driver's own",
+        scene.managed != 0 ? ", " + FormatBytes(scene.managed) + " managed" : ""));
   }
   for (const Finding& holder : LargestPlaces(scene.holders)) {
     const std::string place = Place(holder.origin);

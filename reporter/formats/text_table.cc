@@ -13,7 +13,7 @@ struct Row {
   Bytes Breakdown::*bytes;
 };
 constexpr auto kReservedRows = std::to_array<Row>({
-    {"framework cache", &Breakdown::framework_cache},
+    {"PyTorch cache", &Breakdown::framework_cache},
     {"idle in pools", &Breakdown::pool_idle},
     {"cumemshim cache", &Breakdown::shim_cache},
     {"rounding", &Breakdown::rounding},

@@ -22,6 +22,8 @@ struct Unmap {
 };
 using RegionPtr = std::unique_ptr<Region, Unmap>;
 
+bool IsKnown(std::uint32_t version) { return version >= 1 && version <= kRegionVersion; }
+
 // Not by mapping the file, which raises a signal where this returns an error.
 void ReadPart(const Descriptor& file, Region& region, std::size_t offset, std::size_t size) {
   for (char* const bytes = reinterpret_cast<char*>(&region); size != 0;) {
@@ -41,14 +43,16 @@ RegionPtr ReadRegion(const Descriptor& file) {
   Region& region = *owner;
 
   ReadPart(file, region, 0, offsetof(Region, process));
-  if (region.version != kRegionVersion) {
+  const std::uint32_t version = region.version;
+  if (!IsKnown(version)) {
     throw BadReport(absl::StrCat("it is a state file of version ", region.version,
-                                 " and this cumemshim reads version ", kRegionVersion));
+                                 " and this cumemshim reads versions 1 to ", kRegionVersion));
   }
-  if (struct stat status{}; fstat(file.get(), &status) == 0 &&
-                            static_cast<std::size_t>(status.st_size) != sizeof(Region)) {
-    throw BadReport(absl::StrCat("it has ", status.st_size, " bytes and a state file has ",
-                                 sizeof(Region), ": it was cut short or added to"));
+  const std::size_t size = version == 1 ? offsetof(Region, nesting) : sizeof(Region);
+  if (struct stat status{};
+      fstat(file.get(), &status) == 0 && static_cast<std::size_t>(status.st_size) != size) {
+    throw BadReport(absl::StrCat("it has ", status.st_size, " bytes and a state file has ", size,
+                                 ": it was cut short or added to"));
   }
   // What a site refers to is published before the site, so its count is taken first.
   const std::size_t sites = std::min<std::size_t>(region.site_count, kMaxSites);
@@ -59,6 +63,10 @@ RegionPtr ReadRegion(const Descriptor& file) {
   ReadPart(file, region, offsetof(Region, frames),
            std::min<std::size_t>(region.frame_count, kMaxFrames) * sizeof(Frame));
   ReadPart(file, region, offsetof(Region, text), std::min<std::size_t>(region.text_size, kMaxText));
+  ReadPart(file, region, offsetof(Region, nesting), size - offsetof(Region, nesting));
+  // Version 1 had PyTorch's total, but not its segments or its tensors' sites.
+  for (std::size_t i = 0; version == 1 && i < kMaxDevices; ++i)
+    region.devices[i].sees_tensors = false;
   return owner;
 }
 
@@ -102,7 +110,7 @@ std::optional<StateLabel> ReadLabel(const Descriptor& file) {
   ProcessRecord process{};
   if (!IsStateFile(file) ||
       pread(file.get(), &version, sizeof(version), offsetof(Region, version)) < 0 ||
-      version != kRegionVersion ||
+      !IsKnown(version) ||
       pread(file.get(), &process, sizeof(process), offsetof(Region, process)) < 0) {
     return std::nullopt;
   }

@@ -5,6 +5,7 @@
 
 #include "reporter/symbols/elf_file.h"
 #include "reporter/symbols/names.h"
+#include "reporter/symbols/python_stack.h"
 
 namespace cumemshim {
 
@@ -50,16 +51,17 @@ void Symbolizer::ResolveModule(std::size_t index, const ModuleInfo& module,
 }
 
 std::vector<StackFrame> Symbolizer::Resolve(std::span<const RawFrame> stack) const {
-  std::vector<StackFrame> resolved;
+  std::vector<StackFrame> native;
+  std::vector<PythonFrame> python;
   for (const RawFrame& frame : stack) {
     if (frame.text.empty()) {
       const std::vector<StackFrame>& frames = frames_.at({frame.module, frame.offset});
-      resolved.insert(resolved.end(), frames.begin(), frames.end());
+      native.insert(native.end(), frames.begin(), frames.end());
     } else {
-      resolved.push_back({.function = frame.text});
+      python.push_back(PythonFrame::Decode(frame.text));
     }
   }
-  return resolved;
+  return python.empty() ? native : WeavePythonFrames(native, python);
 }
 
 }  // namespace cumemshim

@@ -35,23 +35,17 @@ void* OpenCupti() {
   return nullptr;
 }
 
-template <typename Function>
-bool Bind(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(FindQuietly(library, name));
-  return function != nullptr;
-}
-
 }  // namespace
 
 std::string CuptiAudit::Connect() {
   void* const library = OpenCupti();
   if (library == nullptr) return "libcupti.so was not found; add its folder to LD_LIBRARY_PATH";
-  if (!Bind(library, "cuptiSubscribe", cupti_.subscribe) ||
-      !Bind(library, "cuptiUnsubscribe", cupti_.unsubscribe) ||
-      !Bind(library, "cuptiActivityRegisterCallbacks", cupti_.register_callbacks) ||
-      !Bind(library, "cuptiActivityEnable", cupti_.enable) ||
-      !Bind(library, "cuptiActivityFlushAll", cupti_.flush) ||
-      !Bind(library, "cuptiActivityGetNextRecord", cupti_.next_record)) {
+  if (!BindQuietly(library, "cuptiSubscribe", cupti_.subscribe) ||
+      !BindQuietly(library, "cuptiUnsubscribe", cupti_.unsubscribe) ||
+      !BindQuietly(library, "cuptiActivityRegisterCallbacks", cupti_.register_callbacks) ||
+      !BindQuietly(library, "cuptiActivityEnable", cupti_.enable) ||
+      !BindQuietly(library, "cuptiActivityFlushAll", cupti_.flush) ||
+      !BindQuietly(library, "cuptiActivityGetNextRecord", cupti_.next_record)) {
     return "this libcupti.so lacks the activity API";
   }
   // Subscribing is how tools claim CUPTI, and how we learn that another one has.

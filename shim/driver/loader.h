@@ -11,6 +11,11 @@ DlsymFunction RealDlsym();
 void* Find(void* handle, const char* name);
 // The same, but a failure leaves nothing behind for the host's next dlerror.
 void* FindQuietly(void* handle, const char* name);
+template <typename Function>
+bool BindQuietly(void* handle, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(FindQuietly(handle, name));
+  return function != nullptr;
+}
 bool InSameModule(const void* one, const void* other);
 bool IsOurs(std::uintptr_t code);
 inline bool IsOurs(const void* code) { return IsOurs(reinterpret_cast<std::uintptr_t>(code)); }

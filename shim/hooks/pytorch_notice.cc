@@ -1,5 +1,5 @@
-// PyTorch tells its profiler of every tensor, whether or not that is on. The running total shows
-// how much of what PyTorch took from CUDA is idle.
+// PyTorch's own allocator tells its profiler of every tensor, whether or not that is on. It does so
+// under its lock. With the cudaMallocAsync backend it does not, and each tensor is a CUDA call.
 #include <dlfcn.h>
 #include <atomic>
 #include "shim/driver/loader.h"
@@ -31,6 +31,18 @@ void* FindNotice(const void* caller) {
   return nullptr;
 }
 
+// The size is negative for a free.
+void Record(Shim& shim, Address address, std::int64_t size, std::int8_t device) {
+  Tensors& tensors = shim.pool().tensors();
+  if (size < 0) return tensors.Freed(address);
+  if (size == 0 || !tensors.AreWanted(device)) return;
+  const SiteId site =
+      shim.CaptureSite({.call = kTensorCall, .kind = Kind::kTensor, .device = device});
+  tensors.Created(
+      address,
+      {.size = static_cast<Bytes>(size), .site = site, .kind = Kind::kTensor, .device = device});
+}
+
 }  // namespace
 
 struct TorchDevice {
@@ -44,9 +56,9 @@ CUMEMSHIM_EXPORT void Notice(void* block, std::int64_t size, std::size_t allocat
 void Notice(void* block, std::int64_t size, std::size_t allocated, std::size_t reserved,
             TorchDevice device) {
   Shim* const shim = Shim::Tracking();
-  if (shim != nullptr && device.type == kCudaDevice && shim->ledger().HasDevice(device.index)) {
-    shim->ledger().SetPytorchAllocated(device.index, allocated);
-  }
+  if (shim != nullptr && device.type == kCudaDevice && shim->ledger().HasDevice(device.index) &&
+      !in_bookkeeping)
+    Guard([&] { Record(*shim, AddressOf(block), size, device.index); });
   // Or torch.profiler would lose its memory events.
   if (real_notice == nullptr) real_notice = FindNotice(__builtin_return_address(0));
   if (void* const real = real_notice)

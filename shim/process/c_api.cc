@@ -3,11 +3,14 @@
 #include <algorithm>
 
 #include "include/cumemshim.h"
+#include "pool/settings/size.h"
 #include "reporter/formats/text.h"
+#include "reporter/report_file.h"
 #include "shim/pressure/callback.h"
 #include "shim/process/export.h"
 #include "shim/process/guard.h"
 #include "shim/process/log.h"
+#include "shim/process/quiet_io.h"
 #include "shim/process/report_paths.h"
 #include "shim/process/reports.h"
 
@@ -24,16 +27,37 @@ int ReturnToC(const Work& work) {
   return -1;
 }
 
+Report ReportOfThisMoment() {
+  Shim* const shim = Shim::Tracking();
+  return MakeReport(shim, shim != nullptr ? shim->settings().fail_on : Gates{}, /*at_exit=*/false);
+}
+
+// The caller may have been built with an older or a newer header.
+template <typename Known>
+void CopyOut(const Known& known, Known* out, std::size_t size) {
+  std::memset(out, 0, size);
+  std::memcpy(out, &known, std::min(size, sizeof(known)));
+}
+
 }  // namespace
 
 CUMEMSHIM_EXPORT int cumemshim_write_report(const char* path) {
   return ReturnToC([&] {
-    Shim* const shim = Shim::Tracking();
-    const Report report =
-        MakeReport(shim, shim != nullptr ? shim->settings().fail_on : Gates{}, /*at_exit=*/false);
+    const Report report = ReportOfThisMoment();
     if (path != nullptr) return SaveReport(report, ExpandReportPath(path));
     WriteToStderr(ToText(report, Detail::kBrief));
     return 0;
+  });
+}
+
+// For the Python package, which shows both: the short text is not a format that files have.
+CUMEMSHIM_EXPORT int cumemshim_write_report_and_summary(const char* path,
+                                                        const char* summary_path) {
+  return ReturnToC([&] {
+    const Report report = ReportOfThisMoment();
+    const int error = SaveReport(report, path);
+    const QuietIo quiet;
+    return error != 0 ? error : WriteFileAtomically(summary_path, ToText(report, Detail::kBrief));
   });
 }
 
@@ -51,12 +75,46 @@ CUMEMSHIM_EXPORT int cumemshim_get_usage(int device, cumemshim_usage* usage, std
                                 .peak_in_use = figures.peak.in_use,
                                 .peak_reserved = figures.peak.reserved,
                                 .peak_committed = figures.peak.committed,
-                                .budget = account.HasBudget() ? account.budget() : 0};
-    // The caller may have been built with an older or a newer header.
-    std::memset(usage, 0, size);
-    std::memcpy(usage, &known, std::min(size, sizeof(known)));
+                                .budget = account.HasBudget() ? account.budget() : 0,
+                                .framework_cache = figures.now.framework_cache};
+    CopyOut(known, usage, size);
     return 0;
   });
+}
+
+CUMEMSHIM_EXPORT std::int64_t cumemshim_begin_scope(const char* name) {
+  std::int64_t number = 0;
+  const int result = ReturnToC([&] {
+    Shim* const shim = Shim::Get();
+    if (name == nullptr || shim == nullptr) return name == nullptr ? EINVAL : ENODEV;
+    number = shim->pool().scopes().Begin(name);
+    return number != 0 ? 0 : ENOSPC;
+  });
+  return result == 0 ? number : result;
+}
+
+CUMEMSHIM_EXPORT int cumemshim_end_scope(std::int64_t number, cumemshim_scope* scope,
+                                         std::size_t size) {
+  return ReturnToC([&] {
+    Shim* const shim = Shim::Get();
+    const std::optional<ScopeFigures> ended =
+        shim != nullptr ? shim->pool().scopes().End(number) : std::nullopt;
+    if (!ended) return EINVAL;
+    if (scope != nullptr)
+      CopyOut({ended->peak_in_use, ended->peak_increase, ended->net_change, ended->peak_committed},
+              scope, size);
+    return 0;
+  });
+}
+
+CUMEMSHIM_EXPORT std::int64_t cumemshim_parse_size(const char* text) {
+  std::optional<Limit> limit;
+  const int result = ReturnToC([&] {
+    std::string problem;
+    if (text != nullptr) limit = ParseLimit(StripStray(text), problem);
+    return limit && limit->bytes <= INT64_MAX ? 0 : EINVAL;
+  });
+  return result == 0 && limit ? static_cast<std::int64_t>(limit->bytes) : -1;
 }
 
 CUMEMSHIM_EXPORT int cumemshim_set_pressure_callback(cumemshim_pressure_callback callback,

@@ -1,4 +1,5 @@
 // What happens once, when a process starts CUDA.
+#include <dlfcn.h>
 #include <unistd.h>
 #include <algorithm>
 #include <cstdio>
@@ -72,6 +73,7 @@ void Shim::AttachDevices() {
   const DriverQueries driver = DriverQueries::Resolve();
   const GraphReader graph_reader = GraphReader::Resolve();
   const FreeWait::Functions free_functions = FreeWait::Functions::Resolve();
+  if (settings_.stack_depth != 0) Interpreter::Meet(RTLD_DEFAULT);
   const NoCancellation no_cancellation;
   std::unique_lock lock(start_mutex_);
   if (Tracking() != nullptr || ledger().device_count() != 0) return;

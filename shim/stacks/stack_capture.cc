@@ -1,5 +1,6 @@
 #include "shim/stacks/stack_capture.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <atomic>
 #include "shim/driver/loader.h"
@@ -12,6 +13,7 @@ namespace {
 
 struct ThreadMemo {
   StackMemo stacks;
+  PythonSites::Memo python;
   std::uint64_t generation = 0;
 };
 
@@ -49,7 +51,7 @@ void RenewMemo() {
 
 }  // namespace
 
-SiteId StackCapture::Capture(const SiteKey& key, int depth) {
+SiteId StackCapture::CaptureNative(const SiteKey& key, int depth) {
   const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   // Addresses leave the top 16 bits free.
   const StackMemo::Start start{depth != 0 ? frame : 0,
@@ -83,12 +85,24 @@ SiteId StackCapture::Learn(SiteKey key, int depth, std::uintptr_t frame, StackMe
     frames.resize(addresses.size());
     modules_.Translate(addresses, frames.data());
   }
+  if (!Interpreter::HasBeenMet()) MeetEmbeddedPython(frames);
   key.stack = frames;
   const SiteId site = sites_.InternSite(key);
   if (!MayRemember(key)) return site;
   const auto words = depth != 0 ? DecidingWords(frame, unwound) : std::vector<StackWord>();
   if (words) thread_memo->stacks.Add(start, *words, site);
   return site;
+}
+
+PythonSites::Memo* StackCapture::PythonMemo() {
+  return thread_memo != nullptr ? &thread_memo->python : nullptr;
+}
+
+// A host may load it late, or out of the global scope. It is never closed, so its functions stay.
+void StackCapture::MeetEmbeddedPython(std::span<const Frame> stack) {
+  const std::string path(sites_.ModuleLike(stack, "libpython3"));
+  if (void* const library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD))
+    Interpreter::Meet(library);
 }
 
 void ForgetStacks() { ++generation; }

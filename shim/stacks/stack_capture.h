@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pool/region/site_table.h"
+#include "shim/python/python_sites.h"
 #include "shim/stacks/module_map.h"
 #include "shim/stacks/stack_memo.h"
 
@@ -9,18 +10,27 @@ namespace cumemshim {
 // Finds the call site of the hook that this thread is in. Names are resolved later, in a report.
 class StackCapture {
  public:
-  explicit StackCapture(SiteTable& sites) : sites_(sites), modules_(sites) {}
+  explicit StackCapture(SiteTable& sites) : sites_(sites), modules_(sites), python_(sites) {}
 
   // The key's `call` must be a constant. A failure costs the name, and no more.
-  [[gnu::noinline]] SiteId Capture(const SiteKey& key, int depth);
+  SiteId Capture(const SiteKey& key, int depth) {
+    const SiteId native = CaptureNative(key, depth);
+    const Interpreter* const python = Interpreter::Known();
+    return python != nullptr && depth != 0 ? python_.Extend(native, *python, depth, PythonMemo())
+                                           : native;
+  }
 
  private:
+  [[gnu::noinline]] SiteId CaptureNative(const SiteKey& key, int depth);
+  static PythonSites::Memo* PythonMemo();
+  void MeetEmbeddedPython(std::span<const Frame> stack);
   [[gnu::noinline]] SiteId TryToLearn(const SiteKey& key, int depth, std::uintptr_t frame,
                                       StackMemo::Start start);
   SiteId Learn(SiteKey key, int depth, std::uintptr_t frame, StackMemo::Start start);
 
   SiteTable& sites_;
   ModuleMap modules_;
+  PythonSites python_;
 };
 
 // Other code may come to lie at the same addresses.

@@ -75,6 +75,10 @@ std::string Program(const std::string& name) { return Root() + "/tests/bin/" + n
 std::string Library() { return Root() + "/lib/libcumemshim.so"; }
 std::string Command() { return Root() + "/bin/cumemshim"; }
 
+std::string DefaultPython() {
+  return emulated_root.empty() ? "python3" : emulated_root + "/python3";
+}
+
 fs::path NewFolder() {
   static int count = 0;
   fs::path folder = Scratch() / std::to_string(++count);

@@ -35,6 +35,7 @@ std::string Root();
 std::string Program(const std::string& name);
 std::string Library();
 std::string Command();
+std::string DefaultPython();
 // A new folder, removed when the tests end.
 std::filesystem::path NewFolder();
 std::string ReadText(const std::filesystem::path& path);

@@ -6,7 +6,7 @@ add_executable(scenarios budget_scenarios.cc family_scenarios.cc graph_scenarios
                host_scenarios.cc kernels.cc leak_scenarios.cc ledger_scenarios.cc
                model_scenarios.cc group_scenarios.cc pressure_scenarios.cc problem_scenarios.cc
                ram_scenarios.cc reuse_scenarios.cc route_scenarios.cc rule_scenarios.cc scenario.cc
-               stack_scenarios.cc state_scenarios.cc)
+               stack_scenarios.cc state_scenarios.cc tensor_scenarios.cc)
 target_link_libraries(scenarios PRIVATE sim_cuda Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(lookup lookup.cc)
@@ -35,3 +35,14 @@ target_link_libraries(c10_cuda PRIVATE c10 sim_cuda)
 
 add_executable(scale ../../tools/benchmarks/scale.cc)
 target_link_libraries(scale PRIVATE sim_cuda)
+
+foreach(script python_api.py python_stacks.py python_suite.py)
+  configure_file(${script} "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${script}" COPYONLY)
+endforeach()
+# Where an installed package would be, so that its frames are not taken for the user's.
+file(GLOB package CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tools/python/cumemshim/*.py")
+foreach(module ${package})
+  cmake_path(GET module FILENAME name)
+  configure_file("${module}" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/site-packages/cumemshim/${name}"
+                 COPYONLY)
+endforeach()

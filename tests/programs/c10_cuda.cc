@@ -1,38 +1,73 @@
-// Plays PyTorch's libc10_cuda.so: keeps freed blocks, and gives them back only when refused.
+// Plays PyTorch's libc10_cuda.so: keeps freed segments, and gives them back only when refused or
+// told to. A tensor takes an idle segment of its own size, or with TorchAllocateIn part of a larger
+// one.
 #include <cuda.h>
 
 #include <map>
-
+#include <mutex>
 #include <utility>
+
 #include "tests/programs/c10.h"
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace {
 
-std::map<CUdeviceptr, std::size_t> live;
-std::multimap<std::size_t, CUdeviceptr> cached;
+struct Segment {
+  std::size_t size = 0;
+  std::size_t used = 0;  // It only grows, until the last tensor has gone.
+  int tensors = 0;
+};
 
-void Notify() {
-  std::size_t allocated = 0;
-  for (const auto& [block, size] : live) allocated += size;
-  c10::reportMemoryUsageToProfiler(nullptr, 0, allocated, 0, {1, 0});
+std::mutex mutex;
+std::map<CUdeviceptr, Segment> segments;
+std::map<CUdeviceptr, std::size_t> tensors;
+
+void Notify(CUdeviceptr tensor, std::int64_t size) {
+  c10::reportMemoryUsageToProfiler(reinterpret_cast<void*>(tensor), size, 0, 0, {1, 0});
+}
+
+void ReleaseIdle() {
+  std::erase_if(segments, [](const auto& entry) {
+    return entry.second.tensors == 0 && cuMemFree(entry.first) == CUDA_SUCCESS;
+  });
 }
 
 }  // namespace
 
-extern "C" __attribute__((visibility("default"))) CUdeviceptr TorchAllocate(std::size_t size) {
-  CUdeviceptr block = 0;
-  if (const auto idle = cached.extract(size)) {
-    block = idle.mapped();
-  } else if (cuMemAlloc(&block, size) != CUDA_SUCCESS) {
-    for (const auto& entry : std::exchange(cached, {})) cuMemFree(entry.second);
-    if (cuMemAlloc(&block, size) != CUDA_SUCCESS) return 0;
+EXPORT CUdeviceptr TorchAllocateIn(std::size_t size, std::size_t segment_size) {
+  const std::lock_guard lock(mutex);
+  auto home = segments.begin();
+  while (home != segments.end() &&
+         (home->second.size != segment_size || home->second.used + size > segment_size))
+    ++home;
+  if (CUdeviceptr base = 0; home == segments.end()) {
+    if (cuMemAlloc(&base, segment_size) != CUDA_SUCCESS) {
+      ReleaseIdle();
+      if (cuMemAlloc(&base, segment_size) != CUDA_SUCCESS) return 0;
+    }
+    home = segments.emplace(base, Segment{segment_size}).first;
   }
-  live[block] = size;
-  Notify();
-  return block;
+  const CUdeviceptr tensor =
+      home->first + std::exchange(home->second.used, home->second.used + size);
+  ++home->second.tensors;
+  tensors[tensor] = size;
+  Notify(tensor, static_cast<std::int64_t>(size));
+  return tensor;
 }
 
-extern "C" __attribute__((visibility("default"))) void TorchFree(CUdeviceptr block) {
-  if (const auto freed = live.extract(block)) cached.emplace(freed.mapped(), block);
-  Notify();
+EXPORT CUdeviceptr TorchAllocate(std::size_t size) { return TorchAllocateIn(size, size); }
+
+EXPORT void TorchFree(CUdeviceptr tensor) {
+  const std::lock_guard lock(mutex);
+  const auto freed = tensors.extract(tensor);
+  if (!freed) return;
+  Segment& home = std::prev(segments.upper_bound(tensor))->second;
+  if (--home.tensors == 0) home.used = 0;
+  Notify(tensor, -static_cast<std::int64_t>(freed.mapped()));
+}
+
+EXPORT void TorchEmptyCache() {
+  const std::lock_guard lock(mutex);
+  ReleaseIdle();
 }

@@ -9,6 +9,10 @@ struct Torch {
   void* library = dlopen((folder + "libc10_cuda.so").c_str(), RTLD_NOW | RTLD_LOCAL);
   CUdeviceptr (*allocate)(std::size_t) =
       reinterpret_cast<decltype(allocate)>(dlsym(library, "TorchAllocate"));
+  CUdeviceptr (*allocate_in)(std::size_t, std::size_t) =
+      reinterpret_cast<decltype(allocate_in)>(dlsym(library, "TorchAllocateIn"));
+  void (*empty_cache)() = reinterpret_cast<decltype(empty_cache)>(dlsym(library,
+                                                                        "TorchEmptyCache"));
   void (*free)(CUdeviceptr) = reinterpret_cast<decltype(free)>(dlsym(library, "TorchFree"));
   int (*notices)() = reinterpret_cast<decltype(notices)>(dlsym(library, "TorchNotices"));
 };

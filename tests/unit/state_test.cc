@@ -14,15 +14,37 @@ namespace {
 
 // Users keep state files, and every later version has to open them. A change to any of these needs
 // a new kRegionVersion, and a reader for the old one.
-TEST(StateFormat, VersionOneKeepsItsLayout) {
-  EXPECT_EQ(kRegionVersion, 1);
+TEST(StateFormat, KeepsItsLayout) {
+  EXPECT_EQ(kRegionVersion, 2);
+  EXPECT_EQ(sizeof(Region) - offsetof(Region, nesting), 2560);
+  // Version 1 is all but that.
   EXPECT_THAT((std::array{sizeof(ProcessRecord), sizeof(DeviceRecord), sizeof(Event),
                           sizeof(PoolRecord), sizeof(SiteRecord), sizeof(GrowthRecord),
-                          offsetof(Region, sites), sizeof(Region)}),
+                          offsetof(Region, sites), offsetof(Region, nesting)}),
               testing::ElementsAre(1712, 448, 784, 48, 152, 552, 313296, 67422160));
 }
 
 class StoredRegion : public PoolFixture {};
+
+TEST_F(StoredRegion, OfVersionOneStillOpens) {
+  AddDevice();
+  Commit(Purpose::kBlocks, kDriverBlock);
+  Allocate(512, {.size = 100, .site = Site(1)});
+  const Descriptor file(memfd_create("state", MFD_CLOEXEC));
+  const auto put = [&](off_t offset, const void* bytes, std::size_t size) {
+    return pwrite(file.get(), bytes, size, offset) > 0;
+  };
+  const std::uint32_t version = 1;
+  const bool has_pytorch = true;
+  ASSERT_TRUE(
+      put(0, &ledger().region(), offsetof(Region, nesting)) &&
+      put(offsetof(Region, version), &version, sizeof(version)) &&
+      put(offsetof(Region, devices) + offsetof(DeviceRecord, sees_tensors), &has_pytorch, 1));
+  const Report report = ReportOfState(ReadState(file), [](auto&, auto) { return SourceLines{}; });
+  EXPECT_EQ(TotalBytes(report.leaks), 100);
+  EXPECT_EQ(report.devices.at(0).peak.in_use, 100);
+  EXPECT_EQ(report.devices.at(0).now.Committed(), kDriverBlock);
+}
 
 TEST_F(StoredRegion, IsReadOrRefusedWhateverItsBytes) {
   AddDevice();
@@ -44,7 +66,8 @@ TEST_F(StoredRegion, IsReadOrRefusedWhateverItsBytes) {
       {offsetof(Region, sites), 4 * sizeof(SiteRecord)},
       {offsetof(Region, growth) + sizeof(GrowthRecord), 64},
       {offsetof(Region, frames), 24},
-      {offsetof(Region, text), 64}};
+      {offsetof(Region, text), 64},
+      {offsetof(Region, nesting), sizeof(NestingRecord)}};
   std::mt19937 random(1);
   int read = 0;
   for (int round = 0; round < 400; ++round) {

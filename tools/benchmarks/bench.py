@@ -20,6 +20,7 @@ Sample = tuple[str, str, float]
 PAIRS = ("pair_4KiB", "pair_16MiB")
 STREAMS = ("async_pair", "async_pair_16_threads", "launch")
 JOBS = (*PAIRS, "pinned_pair_16MiB", *STREAMS, "pair_16MiB_after_async")
+PYTORCH_JOBS = ("resnet50_step", "small_transformer_step", "tiny_operation")
 TURNS = 15
 
 
@@ -28,7 +29,7 @@ class Contender:
     name: str
     settings: dict[str, str] | None = None  # With none there is no shim.
     jobs: tuple[str, ...] = JOBS
-    allocator: str = "runtime"
+    variant: str = "runtime"
     program: str = "calls"
     wrapper: tuple[str, ...] = ()
 
@@ -43,14 +44,19 @@ CONTENDERS = (
     Contender("cache", {"POOL": "cache"}),
     Contender("arena", {"POOL": "arena"}),
     Contender("arena, no stacks", {"POOL": "arena", "STACKS": "0"}),
-    Contender("cudaMallocAsync", jobs=PAIRS, allocator="async"),
-    Contender("CUB", jobs=PAIRS, allocator="cub"),
-    Contender("RMM", jobs=PAIRS, allocator="rmm", program="calls_rmm"),
+    Contender("cudaMallocAsync", jobs=PAIRS, variant="async"),
+    Contender("CUB", jobs=PAIRS, variant="cub"),
+    Contender("RMM", jobs=PAIRS, variant="rmm", program="calls_rmm"),
     Contender(
         "compute-sanitizer",
         jobs=PAIRS + STREAMS,
         wrapper=("compute-sanitizer", "--leak-check=full", "--error-exitcode=0"),
     ),
+)
+PYTORCH_CONTENDERS = (
+    Contender("plain", None, PYTORCH_JOBS, program="pytorch_jobs.py"),
+    Contender("track", {}, PYTORCH_JOBS, program="pytorch_jobs.py"),
+    Contender("PyTorch's history", None, PYTORCH_JOBS, "history", "pytorch_jobs.py"),
 )
 
 
@@ -101,12 +107,15 @@ def one_batch(process: subprocess.Popen[str], job: str) -> float:
 def take_turns(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
     """A processor's speed drifts by half, so all run on one, some milliseconds at a time."""
     everywhere = os.sched_getaffinity(0)
-    running = [(each, folder.start(each, each.program, each.allocator)) for each in contenders]
-    for job in JOBS:
+    running = [(each, folder.start(each, each.program, each.variant)) for each in contenders]
+    for job in dict.fromkeys(job for each in contenders for job in each.jobs):
         players = [(each.name, process) for each, process in running if job in each.jobs]
         for _, process in players:
-            one_batch(process, "pair_4KiB")  # The driver's own threads start before the pinning.
-            os.sched_setaffinity(process.pid, everywhere if "threads" in job else {max(everywhere)})
+            # This warms it up, and starts any threads before the pinning.
+            os.sched_setaffinity(process.pid, everywhere)
+            one_batch(process, job)
+            if "threads" not in job:
+                os.sched_setaffinity(process.pid, {max(everywhere)})
         turns = [[one_batch(process, job) for _, process in players] for _ in range(TURNS)]
         for (name, _), times in zip(players, zip(*turns, strict=True), strict=True):
             yield job, name, statistics.median(times)
@@ -119,9 +128,7 @@ def on_gpu(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
     sums = set()
     for each in contenders:
         if not each.wrapper:
-            for figure, value in folder.run(
-                each, each.program, each.allocator, "irregular"
-            ).items():
+            for figure, value in folder.run(each, each.program, each.variant, "irregular").items():
                 yield figure, each.name, value
         if each.runs_whole_programs():
             start = time.monotonic()
@@ -170,13 +177,13 @@ def print_table(samples: dict[str, dict[str, list[float]]]) -> None:
 
 
 def main() -> None:
-    names = [each.name for each in CONTENDERS]
+    names = list(dict.fromkeys(each.name for each in CONTENDERS + PYTORCH_CONTENDERS))
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("rounds", nargs="?", type=int, default=5, help="default: 5")
     parser.add_argument("--only", action="append", choices=names, help="may be repeated")
-    parser.add_argument(
-        "--simulated", action="store_true", help="how the shim scales; needs no GPU"
-    )
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument("--pytorch", action="store_true", help="training steps and tiny operations")
+    kinds.add_argument("--simulated", action="store_true", help="how the shim scales; needs no GPU")
     parser.add_argument(
         "--folder", type=Path, default=Path(__file__).parent, help=argparse.SUPPRESS
     )
@@ -185,7 +192,7 @@ def main() -> None:
         parser.error("it takes one round or more")
     folder = Folder(arguments.folder.resolve(), arguments.simulated)
     contenders = []
-    for each in CONTENDERS:
+    for each in PYTORCH_CONTENDERS if arguments.pytorch else CONTENDERS:
         if each.name not in (arguments.only or names):
             continue
         if each.runs_whole_programs() if folder.simulated else folder.has(each):
@@ -193,10 +200,11 @@ def main() -> None:
         elif not folder.simulated:
             print(f"bench: skipped {each.name}, which is not here", file=sys.stderr)
 
+    measure = simulated if folder.simulated else take_turns if arguments.pytorch else on_gpu
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for number in range(arguments.rounds):
         print(f"bench: round {number + 1} of {arguments.rounds}", file=sys.stderr)
-        for figure, name, value in (simulated if folder.simulated else on_gpu)(folder, contenders):
+        for figure, name, value in measure(folder, contenders):
             samples[figure][name].append(value)
     print_table(samples)
     if folder.simulated and not arguments.only:

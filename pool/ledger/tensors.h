@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "pool/ledger/block_map.h"
+#include "pool/ledger/ledger.h"
+
+namespace cumemshim {
+
+// PyTorch's live tensors. They have a map of their own, since one may start where its segment does.
+class Tensors {
+ public:
+  explicit Tensors(Ledger& ledger) : ledger_(ledger) {}
+
+  // Without stacks no block is known to be a segment, and tensors would be counted on top of them.
+  bool AreWanted(int device) const { return ledger_.region().nesting[device].segments != 0; }
+
+  void Created(Address address, const Block& tensor) {
+    if (const std::optional<Block> stale = live_.Insert(address, tensor)) ledger_.Credit(*stale);
+    ledger_.Charge(tensor, /*is_new=*/true);
+  }
+  void Freed(Address address) {
+    if (const std::optional<Block> tensor = live_.Take(address)) ledger_.Credit(*tensor);
+  }
+  // They have gone with the GPU's last context.
+  std::vector<PlacedBlock> Abandon(int device) {
+    std::vector<PlacedBlock> gone =
+        live_.TakeIf([&](const Block& tensor) { return tensor.device == device; });
+    for (const PlacedBlock& tensor : gone) ledger_.Abandon(tensor.block);
+    return gone;
+  }
+  std::vector<PlacedBlock> List() const { return live_.List(); }
+
+ private:
+  Ledger& ledger_;
+  BlockMap live_;
+};
+
+}  // namespace cumemshim

@@ -1,0 +1,43 @@
+// Who held memory at the peak, and the scopes' peaks.
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
+
+namespace cumemshim {
+namespace {
+
+constexpr std::size_t kBriefPeaks = 3;
+
+template <typename Entry>
+std::span<const Entry> Shown(const std::vector<Entry>& entries, Detail detail) {
+  return {entries.data(),
+          detail == Detail::kFull ? entries.size() : std::min(entries.size(), kBriefPeaks)};
+}
+
+std::string ScopeLine(const ScopeFigures& scope) {
+  const auto change = static_cast<Bytes>(scope.net_change);
+  return absl::StrCat(
+      "scope ", scope.name, scope.count > 1 ? " (" + Count(scope.count, "time") + ")" : "",
+      ": peak ", FormatBytes(scope.peak_in_use), " in use, ", FormatBytes(scope.peak_increase),
+      " above its start; net change ",
+      scope.net_change < 0 ? "-" + FormatBytes(-change) : "+" + FormatBytes(change));
+}
+
+}  // namespace
+
+void AddPeaks(const Report& report, Detail detail, Lines& lines) {
+  // A framework's tensors do not leak, so for its users the peak is the finding.
+  const bool has_tensors =
+      std::any_of(report.devices.begin(), report.devices.end(),
+                  [](const DeviceReport& device) { return device.frameworks.pytorch.has_value(); });
+  if (has_tensors || detail == Detail::kFull) {
+    for (const Finding& holder : Shown(report.peak_holders, detail))
+      lines.push_back(absl::StrCat("peak  ", Amount(holder), " from ", Place(holder.origin)));
+  }
+  for (const ScopeFigures& scope : Shown(report.scopes, detail)) lines.push_back(ScopeLine(scope));
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "pool/python_frame.h"
+#include "reporter/report.h"
+
+namespace cumemshim {
+
+bool IsInInterpreter(const StackFrame& frame);
+
+// Puts Python's frames where the interpreter was running them, and leaves its own frames out. Those
+// beyond the end of the native stack come last.
+std::vector<StackFrame> WeavePythonFrames(std::span<const StackFrame> native,
+                                          std::span<const PythonFrame> python);
+
+}  // namespace cumemshim

@@ -1,0 +1,61 @@
+"""Tests for the pytest plugin to pass or fail, as their names say."""
+
+import ctypes
+
+import pytest
+
+MIB = 1 << 20
+driver = ctypes.CDLL("libcuda.so.1")
+
+
+class Buffer:
+    def __init__(self, size):
+        context, self.block = ctypes.c_void_p(), ctypes.c_uint64()
+        driver.cuInit(0)
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        driver.cuCtxSetCurrent(context)
+        assert driver.cuMemAlloc_v2(ctypes.byref(self.block), ctypes.c_size_t(size)) == 0
+
+    def __del__(self):
+        driver.cuMemFree_v2(self.block)
+
+
+kept = []
+
+
+@pytest.fixture(scope="session")
+def model():
+    return Buffer(500 * MIB)
+
+
+@pytest.mark.gpu_memory(limit="64MiB")
+def test_passes_within_its_limit():
+    Buffer(64 * MIB)
+
+
+@pytest.mark.gpu_memory(limit="64MiB")
+def test_fails_over_its_limit():
+    Buffer(65 * MIB)
+
+
+def test_passes_beside_a_fixture(model):
+    Buffer(MIB)
+
+
+def test_passes_with_a_cycle():
+    buffer = Buffer(2 * MIB)
+    buffer.itself = buffer
+
+
+def test_fails_on_a_leak():
+    kept.append(Buffer(3 * MIB))
+
+
+@pytest.mark.gpu_memory(leaks=False)
+def test_passes_with_leave_to_leak():
+    kept.append(Buffer(4 * MIB))
+
+
+@pytest.mark.gpu_memory(limit="lots")
+def test_fails_on_a_bad_mark():
+    pass

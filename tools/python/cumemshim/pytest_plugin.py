@@ -1,0 +1,122 @@
+"""Gives each test's peak of GPU memory, and fails a test on a limit or a leak."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pytest
+
+from cumemshim._holdings import Holdings
+from cumemshim._library import NotLoadedError, format_bytes, is_loaded, to_bytes
+from cumemshim._scope import scope
+
+if TYPE_CHECKING:
+    from pluggy import Result
+
+_PEAK = "gpu_memory_peak"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("cumemshim", "GPU memory, under `cumemshim run -- pytest`")
+    group.addoption(
+        "--gpu-memory-limit", metavar="SIZE", help="fail a test that takes more, such as 2GiB"
+    )
+    group.addoption(
+        "--gpu-memory-leaks", action="store_true", help="fail a test that leaves GPU memory in use"
+    )
+    group.addoption(
+        "--gpu-memory-top", metavar="N", type=int, default=10, help="list the N highest peaks (10)"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "gpu_memory(limit=None, leaks=False): fail above a size, or on a leak"
+    )
+    limit = config.getoption("gpu_memory_limit")
+    try:
+        defaults = Rules(
+            None if limit is None else to_bytes(limit), config.getoption("gpu_memory_leaks")
+        )
+        if defaults.leaks and not is_loaded():
+            raise NotLoadedError
+    except (NotLoadedError, ValueError) as error:
+        raise pytest.UsageError(str(error)) from None
+    if is_loaded():
+        config.pluginmanager.register(Watcher(defaults))
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if not is_loaded() and item.get_closest_marker("gpu_memory"):
+        item.warn(pytest.PytestWarning(f"gpu_memory was not checked: {NotLoadedError()}"))
+
+
+@dataclass
+class Rules:
+    limit: int | None
+    leaks: bool
+
+    def marked(self, limit: int | str | None = None, *, leaks: bool | None = None) -> Rules:
+        return Rules(
+            self.limit if limit is None else to_bytes(limit), self.leaks if leaks is None else leaks
+        )
+
+
+class Watcher:
+    """It measures a test's own body: what fixtures hold is neither its peak nor its leak."""
+
+    def __init__(self, defaults: Rules) -> None:
+        self.defaults = defaults
+        self.holdings = Holdings()
+        self.peaks: dict[str, int] = {}
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Result[None], None]:
+        rules, problems = self.defaults, []
+        if mark := item.get_closest_marker("gpu_memory"):
+            try:
+                rules = rules.marked(*mark.args, **mark.kwargs)
+            except (TypeError, ValueError) as error:
+                problems.append(f"bad gpu_memory mark: {error}")
+        before = self.holdings.read() if rules.leaks else Counter()
+        with scope(item.nodeid) as measured:
+            outcome = yield
+        item.user_properties.append((_PEAK, measured.peak_increase))
+        # Its own failure says more, and the traceback keeps its tensors alive.
+        if outcome.excinfo is not None:
+            return
+        if rules.limit is not None and measured.peak_increase > rules.limit:
+            took, limit = format_bytes(measured.peak_increase), format_bytes(rules.limit)
+            problems.append(f"it took {took} of GPU memory, and its limit is {limit}")
+        if rules.leaks:
+            problems += _leaks(before, self.holdings.read())
+        if problems:
+            outcome.force_exception(pytest.fail.Exception("\n".join(problems), pytrace=False))
+
+    # From the reports, which also come from pytest-xdist's workers.
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        peak = dict(report.user_properties).get(_PEAK)
+        if isinstance(peak, int) and peak > 0:
+            self.peaks[report.nodeid] = peak
+
+    def pytest_terminal_summary(
+        self, terminalreporter: pytest.TerminalReporter, config: pytest.Config
+    ) -> None:
+        highest = Counter(self.peaks).most_common(max(config.getoption("gpu_memory_top"), 0))
+        if highest:
+            terminalreporter.section("peak GPU memory")
+        for name, peak in highest:
+            terminalreporter.line(f"{format_bytes(peak):>12}  {name}")
+
+
+def _leaks(before: Counter[str], after: Counter[str]) -> list[str]:
+    """Replacing one tensor with another of its size is no leak."""
+    if sum(after.values()) <= sum(before.values()):
+        return []
+    return [
+        f"it left {format_bytes(size)} of GPU memory from {place}"
+        for place, size in (after - before).most_common(5)
+    ]
