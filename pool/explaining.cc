@@ -31,7 +31,11 @@ void TrackingPool::ExplainBadFree(Address address, const std::optional<Block>& b
 
 void TrackingPool::ExplainOutOfMemory(Event& event) {
   const Breakdown now = ledger_.account(event.device).Read().now;
-  if (event.requested == 0 || now.Reserved() - now.in_use < event.requested || !MaySearch()) return;
+  // A block that was freed, and has since had a small one put in it, is a little short of its size.
+  const Bytes enough = event.shortfall != 0
+                           ? std::clamp(event.shortfall, event.requested / 2, event.requested)
+                           : event.requested;
+  if (enough == 0 || now.Reserved() - now.in_use < enough || !MaySearch()) return;
   Bytes trapped = 0;
   AllocatorSnapshot worst;
   for (const AllocatorSnapshot& allocator : Measure()) {
@@ -41,7 +45,7 @@ void TrackingPool::ExplainOutOfMemory(Event& event) {
     trapped += allocator.trapped;
     if (allocator.trapped > worst.trapped) worst = allocator;
   }
-  if (trapped < event.requested) return;
+  if (trapped < enough) return;
   event.trapped = trapped;
   if (!worst.held_by.empty()) event.block_site = worst.held_by[0].site;
   if (event.cause == Cause::kDeviceFull) event.cause = Cause::kFragmentation;
@@ -64,10 +68,12 @@ void TrackingPool::Survey(Event& event) {
   if (event.on_host) return;
   scene.managed = account.managed();
   scene.figures = ledger_.account(event.device).Read().now;
-  if (scene.figures.pool_idle == 0 || !MaySearch()) return;
+  if ((scene.figures.pool_idle == 0 && scene.pytorch_idle == 0) || !MaySearch()) return;
   for (const AllocatorSnapshot& allocator : Measure()) {
-    if (allocator.device == event.device && allocator.purpose != Purpose::kBlocks &&
-        allocator.mode == PoolMode::kTrack)
+    if (allocator.device != event.device) continue;
+    if (allocator.is_pytorch)
+      scene.pytorch_idle = SaturatingSub(scene.pytorch_idle, allocator.trapped);
+    if (allocator.purpose == Purpose::kPools || allocator.purpose == Purpose::kGraphs)
       scene.releasable += allocator.releasable;
   }
 }

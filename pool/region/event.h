@@ -38,7 +38,7 @@ struct Scene {
   Bytes managed = 0;            // Beside the figures.
   Bytes sufficient_budget = 0;  // Zero if no budget would have helped.
   Bytes releasable = 0;         // Idle in pools, and given back by a trim.
-  Bytes pytorch_idle = 0;       // In its segments.
+  Bytes pytorch_idle = 0;       // In its segments that hold no tensor.
   std::array<Holder, 8> holders{};
   Neighbourhood others;
   SystemFigures system;

@@ -90,4 +90,13 @@ std::string Amount(const Finding& finding) {
                                                                  : "block"));
 }
 
+std::string AmountAndPlace(const Finding& finding) {
+  const std::string place = Place(finding.origin);
+  const std::string& owner = finding.origin.owner;
+  const bool goes_without_saying =
+      owner.empty() || owner == place || (finding.kind == "tensor" && owner == "PyTorch");
+  return absl::StrCat(Amount(finding), " from ", place,
+                      goes_without_saying ? "" : ", through " + owner);
+}
+
 }  // namespace cumemshim

@@ -25,5 +25,7 @@ std::string CallChain(const Origin& origin);
 std::string Duration(double seconds);
 // "3.00 MiB in 3 blocks", "500 events".
 std::string Amount(const Finding& finding);
+// The amount, the place, and any library in between.
+std::string AmountAndPlace(const Finding& finding);
 
 }  // namespace cumemshim

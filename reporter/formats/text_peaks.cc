@@ -1,8 +1,10 @@
 // Who held memory at the peak, and the scopes' peaks.
 #include <algorithm>
+#include <map>
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "reporter/findings/origin.h"
 #include "reporter/formats/phrases.h"
 #include "reporter/formats/text.h"
 
@@ -15,6 +17,18 @@ template <typename Entry>
 std::span<const Entry> Shown(const std::vector<Entry>& entries, Detail detail) {
   return {entries.data(),
           detail == Detail::kFull ? entries.size() : std::min(entries.size(), kBriefPeaks)};
+}
+
+void AddOpaqueCaches(const Report& report, Lines& lines) {
+  std::map<std::string, Bytes> by_owner;
+  for (const Finding& holder : report.peak_holders) {
+    if (IsCachingAllocator(holder.origin.owner) && !IsTensor(holder))
+      by_owner[holder.origin.owner] += holder.bytes;
+  }
+  for (const auto& [owner, bytes] : by_owner) {
+    lines.push_back(absl::StrCat("peak  ", FormatBytes(bytes), " is what ", owner,
+                                 " took from CUDA; how much of that it used cannot be seen"));
+  }
 }
 
 std::string ScopeLine(const ScopeFigures& scope) {
@@ -35,8 +49,9 @@ void AddPeaks(const Report& report, Detail detail, Lines& lines) {
                   [](const DeviceReport& device) { return device.frameworks.pytorch.has_value(); });
   if (has_tensors || detail == Detail::kFull) {
     for (const Finding& holder : Shown(report.peak_holders, detail))
-      lines.push_back(absl::StrCat("peak  ", Amount(holder), " from ", Place(holder.origin)));
+      lines.push_back(absl::StrCat("peak  ", AmountAndPlace(holder)));
   }
+  AddOpaqueCaches(report, lines);
   for (const ScopeFigures& scope : Shown(report.scopes, detail)) lines.push_back(ScopeLine(scope));
 }
 

@@ -14,8 +14,7 @@ constexpr std::size_t kHoldersShown = 3;
 std::string Advice(const std::string& action) {
   const std::map<std::string, const char*> advice = {
       {"empty_pytorch_cache",
-       "sits idle in PyTorch's cache; torch.cuda.empty_cache() gives back the segments that hold "
-       "no tensor"},
+       "sits idle in PyTorch's cache; torch.cuda.empty_cache() gives it back"},
       {"shrink_xla",
        "was taken by XLA, used or not; set XLA_PYTHON_CLIENT_PREALLOCATE=false or lower "
        "XLA_PYTHON_CLIENT_MEM_FRACTION"},
@@ -64,10 +63,7 @@ void AddOwnMemory(const SceneReport& scene, Lines& lines) {
         scene.managed != 0 ? ", " + FormatBytes(scene.managed) + " managed" : ""));
   }
   for (const Finding& holder : LargestPlaces(scene.holders)) {
-    const std::string place = Place(holder.origin);
-    const std::string& owner = holder.origin.owner;
-    lines.push_back(absl::StrCat(kIndent, "  ", Amount(holder), " from ", place,
-                                 owner.empty() || owner == place ? "" : ", through " + owner));
+    lines.push_back(absl::StrCat(kIndent, "  ", AmountAndPlace(holder)));
   }
 }
 

@@ -73,6 +73,9 @@ void AddTable(const DeviceReport& device, const char* moment, Lines& lines) {
   add_line(title, "at peak", moment);
   if (device.before_teardown) lines.back() += "  (before the context went)";
   add_line("  in use", peak.Add(&Breakdown::in_use), now.Add(&Breakdown::in_use));
+  if (device.frameworks.pytorch && device.peak.in_use >= device.at_peak.in_use + kMiB)
+    absl::StrAppend(&lines.back(), "  its own peak was ",
+                    Column({.in_use = device.peak.in_use}).Add(&Breakdown::in_use));
   add_rows(kReservedRows);
   add_line("  reserved", peak.Total(), now.Total());
   add_rows(kDriverRows);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "pool/region/site_table.h"
 #include "shim/python/python_sites.h"
 #include "shim/stacks/module_map.h"
@@ -14,13 +16,17 @@ class StackCapture {
 
   // The key's `call` must be a constant. A failure costs the name, and no more.
   SiteId Capture(const SiteKey& key, int depth) {
-    const SiteId native = CaptureNative(key, depth);
+    const bool is_shallow = key.kind == Kind::kTensor && Interpreter::Known() != nullptr;
+    const SiteId native = CaptureNative(key, is_shallow ? std::min(depth, kTensorDepth) : depth);
     const Interpreter* const python = Interpreter::Known();
     return python != nullptr && depth != 0 ? python_.Extend(native, *python, depth, PythonMemo())
                                            : native;
   }
 
  private:
+  // Enough to name the operation. Python's frames say the rest, and tensors are many.
+  static constexpr int kTensorDepth = 24;
+
   [[gnu::noinline]] SiteId CaptureNative(const SiteKey& key, int depth);
   static PythonSites::Memo* PythonMemo();
   void MeetEmbeddedPython(std::span<const Frame> stack);

@@ -39,8 +39,8 @@ class StackMemo {
   void Clear();
 
  private:
-  // Some 400 KiB.
-  static constexpr std::size_t kMostNodes = 1 << 14;
+  // 3 MiB. A training step goes through a thousand stacks, and must find them all again.
+  static constexpr std::size_t kMostNodes = 1 << 17;
   static constexpr std::uint32_t kNone = UINT32_MAX;
 
   // The slot of the node that ends a stack. It never matches, as that node's value is a site.

@@ -75,8 +75,8 @@ std::string Program(const std::string& name) { return Root() + "/tests/bin/" + n
 std::string Library() { return Root() + "/lib/libcumemshim.so"; }
 std::string Command() { return Root() + "/bin/cumemshim"; }
 
-std::string DefaultPython() {
-  return emulated_root.empty() ? "python3" : emulated_root + "/python3";
+std::string PythonHome(const std::string& version) {
+  return (emulated_root.empty() ? DEPS_DIR : emulated_root) + "/python/" + version;
 }
 
 fs::path NewFolder() {

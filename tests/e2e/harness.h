@@ -35,7 +35,8 @@ std::string Root();
 std::string Program(const std::string& name);
 std::string Library();
 std::string Command();
-std::string DefaultPython();
+// What tools/setup installs.
+std::string PythonHome(const std::string& version);
 // A new folder, removed when the tests end.
 std::filesystem::path NewFolder();
 std::string ReadText(const std::filesystem::path& path);

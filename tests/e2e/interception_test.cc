@@ -83,7 +83,11 @@ TEST(Linkage, ExportsOnlyTheHooksAndTheCApi) {
       "dlsym",
       "ioctl",
       "cumemshim_write_report",
+      "cumemshim_write_report_and_summary",
       "cumemshim_get_usage",
+      "cumemshim_begin_scope",
+      "cumemshim_end_scope",
+      "cumemshim_parse_size",
       "cumemshim_set_pressure_callback",
       "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"};
   EXPECT_EQ(LastWords(RunPlain({"nm", "-D", "--defined-only", Library()}).out, " "), expected);

@@ -6,9 +6,6 @@
 namespace e2e {
 namespace {
 
-// What tools/setup --python installs.
-std::string PythonHome(const std::string& version) { return DEPS_DIR "/python/" + version; }
-
 Environment WithPackage() {
   return {{"PYTHONPATH", Program("site-packages")}, {"PYTHONDONTWRITEBYTECODE", "1"}};
 }
@@ -29,7 +26,7 @@ class Interpreter : public testing::TestWithParam<std::string> {
       GTEST_SKIP() << "needs tools/setup --python";
   }
   static std::string Python() {
-    return GetParam() == "default" ? DefaultPython() : PythonHome(GetParam()) + "/bin/python";
+    return GetParam() == "default" ? "python3" : PythonHome(GetParam()) + "/bin/python";
   }
 };
 
@@ -122,7 +119,7 @@ TEST(PythonBuild, ThatAHostLoadsLateIsFound) {
 }
 
 TEST(PythonPackage, SaysHowToLoadTheShim) {
-  const Outcome run = RunPlain({DefaultPython(), Program("python_api.py")}, WithPackage());
+  const Outcome run = RunPlain({"python3", Program("python_api.py")}, WithPackage());
   EXPECT_THAT(run.err, HasSubstr("NotLoadedError: cumemshim is not loaded"));
   EXPECT_THAT(run.err, HasSubstr("cumemshim run -- python"));
 }

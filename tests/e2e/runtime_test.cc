@@ -149,6 +149,9 @@ TEST_P(Framework, IsMeasuredExactlyAndUnchanged) {
   const Outcome run = RunShimmed(command, Audited());
   if (run.status == 77) GTEST_SKIP() << run.err;
   ExpectEveryByteExplained(run);
+  EXPECT_EQ(CountOf(run.err, "how much of that it used cannot be seen"),
+            std::string(GetParam()).starts_with("torch") ? 0 : 1)
+      << run.err;
   EXPECT_EQ(run.Fact("digest"), RunPlain(command).Fact("digest"));
 }
 

@@ -50,6 +50,16 @@ TEST(Tensors, ThatPinASegmentAreNamed) {
   EXPECT_EQ(cache["held_by"].at(0)["traps"], 300 * kMiB - 4 * kKiB);
 }
 
+TEST(Tensors, ThatTrapTheMemoryAreBlamedForAnOom) {
+  const Outcome run = RunScenario("SmallTensorPinsASegment", StandIn(Budget("2GiB")));
+  const Json oom = run.Report()["events"].back();
+  EXPECT_EQ(oom["trapped"], kGiB - 2 * kMiB);
+  EXPECT_THAT(run.err,
+              HasSubstr("mostly by blocks from SmallTensorPinsASegment tensor_scenarios.cc:" +
+                        std::to_string(run.Fact("small"))));
+  EXPECT_THAT(run.err, Not(HasSubstr("empty_cache")));
+}
+
 TEST(Tensors, GrowWhereACacheDoesNot) {
   const Outcome run = RunScenario("TensorsPileUp", StandIn());
   EXPECT_EQ(run.Report()["growth"].size(), 1);

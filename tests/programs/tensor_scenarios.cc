@@ -28,6 +28,15 @@ SCENARIO(TensorsAndCache) {
   CHECK(cuDevicePrimaryCtxRelease(0));
 }
 
+// For a budget of 2 GiB.
+SCENARIO(SmallTensorPinsASegment) {
+  StartCuda();
+  const Torch torch;
+  torch.free(torch.allocate(kGiB));
+  TENSOR_AT("small", torch.allocate_in(2 * kMiB, kGiB));
+  CHECK(torch.allocate(kGiB) != 0);
+}
+
 // In the twin only the cache grows.
 SCENARIO(TensorsPileUp) {
   StartCuda();

@@ -33,8 +33,8 @@ def main() -> None:
     )
     jobs = {
         "resnet50_step": (
-            trainer(torchvision.models.resnet50(), torch.randn(32, 3, 224, 224, device="cuda")),
-            2,
+            trainer(torchvision.models.resnet50(), torch.randn(128, 3, 224, 224, device="cuda")),
+            1,
         ),
         # So small that the processor, not the GPU, sets its pace.
         "small_transformer_step": (trainer(encoder, torch.randn(8, 64, 256, device="cuda")), 4),
