@@ -48,8 +48,7 @@ bool TrackingPool::IsCrowded(const Block& block) {
   // Reading what RAM is available takes longer than a small request does.
   RamAccount* const ram =
       IsPinned(block.kind) ? ledger_.ram() : ledger_.account(block.device).ram();
-  return ram != nullptr && block.size >= kMiB && block.kind != Kind::kAsync &&
-         ram->Read().IsCrowded(block.size);
+  return ram != nullptr && block.size >= kMiB && ram->Read().IsCrowded(block.size);
 }
 
 std::vector<StoreContents> TrackingPool::CloseStores(

@@ -37,9 +37,9 @@ std::optional<Allocation> TrackingPool::Ask(const Block& block, Upstream& upstre
   return made;
 }
 
-Address TrackingPool::Enter(Block block, const std::optional<Allocation>& made) {
+Address TrackingPool::Enter(const Block& block, const std::optional<Allocation>& made) {
   if (!made || made->address == Address{}) return Address{};
-  block.size = made->size;
+  if (made->size != block.size) return EnterResized(block, *made);
   // A program that carries on after destroying a context meant that as its way to free.
   if (std::atomic<bool>& abandoning = abandoning_[block.device];
       IsOnGpu(block.kind) && abandoning.load(std::memory_order_relaxed) &&
@@ -60,6 +60,11 @@ Address TrackingPool::Enter(Block block, const std::optional<Allocation>& made) 
     Adopt(made->address, block);
   }
   return made->address;
+}
+
+Address TrackingPool::EnterResized(Block block, const Allocation& made) {
+  block.size = made.size;
+  return Enter(block, made);
 }
 
 void TrackingPool::Adopt(Address address, const Block& block) {

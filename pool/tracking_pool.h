@@ -135,7 +135,8 @@ class TrackingPool {
     return Enter(block, Ask(block, upstream));
   }
   Address Hand(Block block, const Piece& piece);
-  Address Enter(Block block, const std::optional<Allocation>& made);
+  Address Enter(const Block& block, const std::optional<Allocation>& made);
+  [[gnu::noinline]] Address EnterResized(Block block, const Allocation& made);
   [[gnu::noinline]] void Replace(Address address, const Block& stale);
   [[gnu::noinline]] bool FreeUnusual(Address address, const Block& block,
                                      absl::FunctionRef<bool()> upstream);

@@ -22,7 +22,7 @@ bool DeviceAccount::ChangeInUse(Purpose purpose, Bytes bytes, bool adds) {
   const bool moves_committed = !TrustsKernel() || purpose == Purpose::kManaged;
   if (!adds) return moves_committed;
   RaiseAlone(record_.peak_in_use, total);
-  recent_in_use_ = std::max(recent_in_use_, total);
+  RaiseAlone(recent_in_use_, total);
   // Committed peaks inside the driver call, before its block is in use, and may then stay level.
   // The fullest moment of that plateau is the one worth showing.
   if (nesting_.peak_segments.load(std::memory_order_relaxed) != 0) {
@@ -35,7 +35,7 @@ bool DeviceAccount::ChangeInUse(Purpose purpose, Bytes bytes, bool adds) {
 void DeviceAccount::ChangeSegments(Bytes bytes, bool adds) {
   if (nesting_.peak_segments == 0) {
     nesting_.peak_in_use = record_.peak_in_use.load();
-    recent_by_tensors_ = recent_in_use_;
+    recent_by_tensors_ = recent_in_use_.load();
   }
   RaiseAlone(nesting_.peak_segments, AddAlone(nesting_.segments, adds ? bytes : -bytes));
 }
@@ -54,7 +54,7 @@ Bytes DeviceAccount::InUseByTensors() const {
 
 bool DeviceAccount::NoteRiseByTensors() {
   const Bytes in_use = InUseByTensors();
-  recent_by_tensors_ = std::max(recent_by_tensors_, in_use);
+  RaiseAlone(recent_by_tensors_, in_use);
   if (in_use > nesting_.peak_in_use) {
     nesting_.peak_in_use = in_use;
     // A cache keeps committed high long after the tensors have gone, so this is the peak to
@@ -65,8 +65,8 @@ bool DeviceAccount::NoteRiseByTensors() {
 }
 
 Level DeviceAccount::TakeRecentInUse() {
-  const Level by_blocks{record_.total_in_use, std::exchange(recent_in_use_, record_.total_in_use)};
-  const Level by_tensors{InUseByTensors(), std::exchange(recent_by_tensors_, InUseByTensors())};
+  const Level by_blocks{record_.total_in_use, recent_in_use_.exchange(record_.total_in_use)};
+  const Level by_tensors{InUseByTensors(), recent_by_tensors_.exchange(InUseByTensors())};
   return record_.sees_tensors ? by_tensors : by_blocks;
 }
 

@@ -76,9 +76,8 @@ class DeviceAccount {
   // Its limit is what the device can give this process: its size, until SetFree says otherwise.
   Gauge ReadDevice() const { return {Limiter::kDevice, committed_, capacity_}; }
   // Against the budget and the device, as they were last seen.
-  bool IsCrowded(Bytes more) const {
-    return Gauge{.used = committed_ + managed_, .limit = limit_}.IsCrowded(more);
-  }
+  Gauge ReadLimit() const { return {.used = committed_ + managed_, .limit = limit_}; }
+  bool IsCrowded(Bytes more) const { return ReadLimit().IsCrowded(more); }
   Gauge ReadBudget() const;
   Bytes managed() const { return managed_; }
   Bytes committed() const { return committed_; }
@@ -108,8 +107,8 @@ class DeviceAccount {
   // While committed is at its peak, the in use that at_peak shows; otherwise unlimited.
   std::atomic<Bytes> in_use_to_beat_ = kUnlimited;
   // For scopes.
-  Bytes recent_in_use_ = 0;
-  Bytes recent_by_tensors_ = 0;
+  std::atomic<Bytes> recent_in_use_ = 0;
+  std::atomic<Bytes> recent_by_tensors_ = 0;
   Bytes recent_committed_ = 0;
 };
 

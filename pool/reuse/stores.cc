@@ -10,7 +10,7 @@ void Stores::Configure(PoolMode mode, Limit most_idle, Bytes pinnable) {
   pinnable_ = pinnable;
 }
 
-void Stores::Open(Handle context, int device) {
+void Stores::Open(Handle context, int device, absl::FunctionRef<void(const BlockStore&)> prepare) {
   if (!enabled()) return;
   const std::lock_guard lock(open_mutex_);
   DeviceAccount& account = ledger_.account(device);
@@ -19,6 +19,7 @@ void Stores::Open(Handle context, int device) {
         .size = 1, .context = context, .kind = kind, .device = static_cast<std::int8_t>(device)};
     BlockStore* const store = For(like) == nullptr ? Vacant() : nullptr;
     if (store == nullptr) continue;
+    prepare(*store);
     const bool is_counted = ledger_.Counts(like);
     const Bytes whole =
         std::min(is_counted ? std::min(account.total(), account.budget()) : kUnlimited,
@@ -61,10 +62,10 @@ bool Stores::Competes(const BlockStore& store, std::optional<int> device) const 
          IsCounted(store.kind(), ledger_.region().devices[*device].integrated);
 }
 
-Bytes Stores::FreeBytes(int device) const {
-  Bytes free = 0;
-  for (const auto& store : all()) free += Competes(*store, device) ? store->free_bytes() : 0;
-  return free;
+Bytes Stores::IdleBytes(int device) const {
+  Bytes idle = 0;
+  for (const auto& store : all()) idle += Competes(*store, device) ? store->idle_bytes() : 0;
+  return idle;
 }
 
 std::vector<StoreContents> Stores::Read() const {

@@ -25,7 +25,8 @@ class Stores {
   bool enabled() const { return mode_ != PoolMode::kTrack; }
 
   // Does nothing for a context that has its stores, or when there are none left to give.
-  void Open(Handle context, int device);
+  // `prepare` sees each store before it opens.
+  void Open(Handle context, int device, absl::FunctionRef<void(const BlockStore&)> prepare);
   // Null if such a block is to be passed on as it is.
   BlockStore* For(const Block& block) const;
   BlockStore& Of(Placement placement) const { return *stores_[placement.store]; }
@@ -39,7 +40,8 @@ class Stores {
   std::optional<Address> Locate(Address inside) const;
   // Whether this store's memory is among a GPU's figures or, for no GPU, is pinned.
   bool Competes(const BlockStore& store, std::optional<int> device) const;
-  Bytes FreeBytes(int device) const;
+  // In slabs that hold nothing, which any request can be given.
+  Bytes IdleBytes(int device) const;
   std::vector<StoreContents> Read() const;
 
  private:

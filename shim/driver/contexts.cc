@@ -60,6 +60,19 @@ std::optional<Contexts::Context> Contexts::Find(Handle handle) const {
   return entry == created_.end() ? std::nullopt : std::optional(entry->second);
 }
 
+void Contexts::Attach(Handle handle) {
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = created_.find(handle); entry != created_.end()) ++entry->second.attached;
+}
+
+bool Contexts::Detach(Handle handle) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = created_.find(handle);
+  if (entry == created_.end() || entry->second.attached == 0) return false;
+  --entry->second.attached;
+  return true;
+}
+
 void Contexts::Destroyed(Handle handle, const Context& context, const Breakdown& before) {
   const std::lock_guard lock(mutex_);
   const auto entry = created_.find(handle);

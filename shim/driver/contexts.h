@@ -19,6 +19,7 @@ class Contexts {
     int device = 0;
     std::uint64_t serial = 0;           // The driver gives a destroyed context's handle out again.
     SiteId idle_at = SiteId::kUnknown;  // Where it was created, until it does some work.
+    int attached = 0;
   };
 
   explicit Contexts(TrackingPool& pool) : pool_(pool) {}
@@ -30,6 +31,9 @@ class Contexts {
   void Created(Handle handle, int device, SiteId site);
   // Nothing for a context that did not come from cuCtxCreate.
   std::optional<Context> Find(Handle handle) const;
+  void Attach(Handle handle);
+  // Returns whether it undid an Attach.
+  bool Detach(Handle handle);
   void Destroyed(Handle handle, const Context& context, const Breakdown& before);
 
   bool AnyIdle() const { return idle_count_.load(std::memory_order_relaxed) != 0; }

@@ -49,9 +49,13 @@ CUresult FreeWait::WaitInContext(const BlockStore& store) {
 
 CUresult FreeWait::FreeDecoy(const BlockStore& store) {
   std::atomic<Address>& kept = decoys_[store.number()];
-  Address decoy = kept.exchange(NewDecoy(store.kind()));
-  if (decoy == Address{}) decoy = NewDecoy(store.kind());
-  return decoy != Address{} ? Free(store.kind(), decoy) : driver_.synchronize.Result();
+  const Address decoy = kept.exchange(NewDecoy(store.kind()));
+  if (decoy != Address{}) return Free(store.kind(), decoy);
+  // A pinned block's free waits for the context too, and needs no room on a GPU that is full.
+  for (const Kind kind : {store.kind(), Kind::kPinned}) {
+    if (const Address only = NewDecoy(kind); only != Address{}) return Free(kind, only);
+  }
+  return driver_.synchronize.Result();
 }
 
 bool FreeWait::DropDecoy(const BlockStore& store) {

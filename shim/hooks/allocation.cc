@@ -62,6 +62,7 @@ void PrepareToAsk(Interception& interception, const Block& block) {
 [[gnu::noinline]] void AllocateInNewSlab(Interception& interception, BlockStore& store,
                                          const Block& block, const Reusable& reusable) {
   Shim& shim = interception.shim();
+  ReleaseExcess(interception, store);
   Block slab = block;
   slab.size = store.RoomySlab(block.size);
   PrepareToAsk(interception, slab);
@@ -97,7 +98,7 @@ void AllocateFromStore(Interception& interception, BlockStore& store, const Bloc
 
 }  // namespace
 
-void AllocateThroughPool(Interception& interception, int device, Block block, ReadAllocation read,
+void AllocateThroughPool(Interception& interception, int device, Block& block, ReadAllocation read,
                          const Reusable* reusable) {
   Shim& shim = interception.shim();
   // With no context, or no such GPU, the driver has an error to give.
@@ -119,7 +120,9 @@ void AllocateThroughPool(Interception& interception, int device, Block block, Re
     return AllocateFromStore(interception, *store, block, *reusable);
 
   PrepareToAsk(interception, block);
-  if (shim.pool().stores().enabled()) MakeRoomFor(interception, block);
+  // A stream-ordered call must not wait for the GPU unless it would fail.
+  if (block.kind != Kind::kAsync && shim.pool().stores().enabled())
+    MakeRoomFor(interception, block);
   const auto ask = [&] {
     const bool succeeded =
         block.kind == Kind::kAsync ? interception.Forward() : interception.ForwardTimed();
@@ -133,7 +136,7 @@ void AllocateThroughPool(Interception& interception, int device, Block block, Re
 void AllocateInContext(Interception& interception, Kind kind, Bytes size, ReadAllocation read,
                        const Reusable* reusable) {
   const DriverQueries& driver = interception.shim().driver();
-  const Block block{.size = size, .context = HandleOf(driver.CurrentContext()), .kind = kind};
+  Block block{.size = size, .context = HandleOf(driver.CurrentContext()), .kind = kind};
   const int device = block.context != Handle{} ? driver.DeviceOfCurrentContext() : -1;
   AllocateThroughPool(interception, device, block, read, reusable);
 }

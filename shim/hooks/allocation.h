@@ -16,8 +16,8 @@ struct Reusable {
   absl::FunctionRef<void(Address)> deliver;
 };
 
-// `block` has the kind, the size asked for, and the context and pool if any.
-void AllocateThroughPool(Interception& interception, int device, Block block, ReadAllocation read,
+// `block` has the kind, the size asked for, and the context and pool if any. The rest is filled in.
+void AllocateThroughPool(Interception& interception, int device, Block& block, ReadAllocation read,
                          const Reusable* reusable = nullptr);
 
 // The same for a block that belongs to the current context.

@@ -44,21 +44,20 @@ void NotePrimary(Interception& interception, CUdevice device) {
 
 void OpenStores(Shim& shim, CUcontext context, CUdevice device) {
   Stores& stores = shim.pool().stores();
-  for (const auto& store : stores.all()) {
-    if (store->context() == Handle{}) shim.free_wait().ForgetDecoy(*store);
-  }
-  stores.Open(HandleOf(context), device);
+  stores.Open(HandleOf(context), device,
+              [&](const BlockStore& vacant) { shim.free_wait().ForgetDecoy(vacant); });
 }
 
 // Forwards a call that may drop the last reference to a primary context; only the driver knows.
 void ForwardRelease(Interception& interception, int first_device, int end_device,
                     absl::FunctionRef<bool()> forward) {
   Shim& shim = interception.shim();
-  const auto still = KeepSlabsStill(shim);
+  std::vector<std::unique_lock<std::recursive_mutex>> still;
   std::vector<std::pair<int, Breakdown>> before;
   for (int device = first_device; device < end_device; ++device) {
-    if (shim.ledger().HasDevice(device))
-      before.emplace_back(device, shim.ledger().account(device).Read().now);
+    if (!shim.ledger().HasDevice(device)) continue;
+    still.push_back(KeepSlabsStill(shim, device));
+    before.emplace_back(device, shim.ledger().account(device).Read().now);
   }
   interception.marker.ends_context = true;
   if (!forward()) return;
@@ -66,6 +65,17 @@ void ForwardRelease(Interception& interception, int first_device, int end_device
     if (!shim.driver().PrimaryContextIsActive(device))
       shim.contexts().PrimaryEnded(device, figures);
   }
+}
+
+void ForwardEnd(Interception& interception, CUcontext context) {
+  Shim& shim = interception.shim();
+  const std::optional<Contexts::Context> known = shim.contexts().Find(HandleOf(context));
+  if (!known) return;
+  const auto still = KeepSlabsStill(shim, known->device);
+  const Breakdown before = shim.ledger().account(known->device).Read().now;
+  interception.marker.ends_context = true;
+  ForwardDestroy(interception, Kind::kContext, AddressOf(context));
+  if (interception.Forward()) shim.contexts().Destroyed(HandleOf(context), *known, before);
 }
 
 }  // namespace
@@ -81,7 +91,7 @@ CUresult Init(const Call& call) {
 
 CUresult PrimaryRetain(const Call& call, CUcontext* out, CUdevice device) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
-    const auto still = KeepSlabsStill(interception.shim());
+    const auto still = KeepSlabsStill(interception.shim(), device);
     if (!ForwardCreation(interception, device, /*is_primary=*/true)) return;
     NotePrimary(interception, device);
     OpenStores(interception.shim(), *out, device);
@@ -98,7 +108,7 @@ CUresult PrimaryMayEnd(const Call& call, CUdevice device) {
 CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
     Shim& shim = interception.shim();
-    const auto still = KeepSlabsStill(shim);
+    const auto still = KeepSlabsStill(shim, device);
     if (!ForwardCreation(interception, device, /*is_primary=*/false)) return;
     shim.contexts().Created(HandleOf(*out), device, NewContextSite(interception, device));
     RecordObject(interception, Kind::kContext, AddressOf(*out));
@@ -108,22 +118,29 @@ CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device) {
 }
 
 CUresult ContextDestroy(const Call& call, CUcontext context) {
+  return Intercept(call, Purpose::kContext,
+                   [&](Interception& interception) { ForwardEnd(interception, context); });
+}
+
+CUresult ContextAttach(const Call& call, CUcontext* out) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
-    Shim& shim = interception.shim();
-    const auto still = KeepSlabsStill(shim);
-    const std::optional<Contexts::Context> known = shim.contexts().Find(HandleOf(context));
-    if (!known) return;
-    const Breakdown before = shim.ledger().account(known->device).Read().now;
-    interception.marker.ends_context = true;
-    ForwardDestroy(interception, Kind::kContext, AddressOf(context));
-    if (interception.Forward()) shim.contexts().Destroyed(HandleOf(context), *known, before);
+    if (interception.Forward()) interception.shim().contexts().Attach(HandleOf(*out));
+  });
+}
+
+// The last one destroys the context, and is how PyCUDA does that.
+CUresult ContextDetach(const Call& call, CUcontext context) {
+  return Intercept(call, Purpose::kContext, [&](Interception& interception) {
+    Contexts& contexts = interception.shim().contexts();
+    if (!contexts.Detach(HandleOf(context))) return ForwardEnd(interception, context);
+    if (!interception.Forward()) contexts.Attach(HandleOf(context));
   });
 }
 
 // A green context holds a reference to the primary one, and owns no memory itself.
 CUresult GreenContextCreate(const Call& call, void** out, CUdevice device) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
-    const auto still = KeepSlabsStill(interception.shim());
+    const auto still = KeepSlabsStill(interception.shim(), device);
     if (!ForwardCreation(interception, device, /*is_primary=*/true)) return;
     NotePrimary(interception, device);
     RecordObject(interception, Kind::kContext, AddressOf(*out));

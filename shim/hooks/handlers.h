@@ -24,6 +24,8 @@ CUresult PrimaryRetain(const Call& call, CUcontext* out, CUdevice device);
 CUresult PrimaryMayEnd(const Call& call, CUdevice device);
 CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device);
 CUresult ContextDestroy(const Call& call, CUcontext context);
+CUresult ContextAttach(const Call& call, CUcontext* out);
+CUresult ContextDetach(const Call& call, CUcontext context);
 CUresult GreenContextCreate(const Call& call, void** out, CUdevice device);
 CUresult GreenContextDestroy(const Call& call, void* context);
 CUresult SetLimit(const Call& call, CUlimit limit, size_t value);

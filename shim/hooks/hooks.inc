@@ -137,6 +137,8 @@ HOOK(cuCtxCreate_v4, (CUcontext* out, void* parameters, unsigned flags, CUdevice
      (out, parameters, flags, device), ContextCreate(call, out, device))
 HOOK(cuCtxDestroy, (CUcontext context), (context), ContextDestroy(call, context))
 HOOK(cuCtxDestroy_v2, (CUcontext context), (context), ContextDestroy(call, context))
+HOOK(cuCtxAttach, (CUcontext* out, unsigned flags), (out, flags), ContextAttach(call, out))
+HOOK(cuCtxDetach, (CUcontext context), (context), ContextDetach(call, context))
 HOOK(cuCtxSetLimit, (CUlimit limit, size_t value), (limit, value), SetLimit(call, limit, value))
 WORDS(cuCtxEnablePeerAccess, Mark(call, Purpose::kContext))
 HOOK(cuGreenCtxCreate, (void** out, void* resources, CUdevice device, unsigned flags),

@@ -16,7 +16,13 @@ void Interception::GuardCurrentDevice() {
 }
 
 bool Interception::Reserve(int device, Need need, Bytes bytes) {
-  MakeRoomFor(*this, {.size = bytes, .device = static_cast<std::int8_t>(device)});
+  // That waits for the GPU, which a launch must not do unless it would fail.
+  if (shim_.pool().stores().IdleBytes(device) != 0) {
+    shim_.UpdateCapacity(device);
+    const DeviceAccount& account = shim_.ledger().account(device);
+    if (need == Need::kContext ? account.IsCrowded(bytes) : bytes > account.ReadLimit().Room())
+      GiveIdleBack(*this, device);
+  }
   if (!shim_.ledger().account(device).MayRefuse()) return true;
   const Admission admission = shim_.ledger().account(device).Admit(bytes, /*may_refuse=*/true);
   marker.holds.push_back({device, admission.held});

@@ -1,5 +1,5 @@
 // Under a budget the GPU looks that large, so that programs which size themselves fit. What our
-// own stores keep is free.
+// own stores could give back is free.
 #include <algorithm>
 #include "shim/hooks/handlers.h"
 
@@ -9,7 +9,7 @@ CUresult MemoryInfo(const Call& call, size_t* free, size_t* total) {
   return Intercept(call, Purpose::kContext, [&](Interception& interception) {
     Shim& shim = interception.shim();
     const int device = interception.Device();
-    const Bytes kept = shim.pool().stores().FreeBytes(device);
+    const Bytes kept = shim.pool().stores().IdleBytes(device);
     if ((kept == 0 && !shim.ledger().account(device).MayRefuse()) || !interception.Forward())
       return;
     shim.fallback().Refresh(device);

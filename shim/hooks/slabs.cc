@@ -60,7 +60,7 @@ CUresult WaitAsFreeDoes(Interception& interception, const BlockStore& store) {
   return shim.free_wait().Wait(store);
 }
 
-// On the driver's thread, which may not call CUDA: any excess waits for the next free.
+// On the driver's thread, which may not call CUDA: any excess waits for the next free or slab.
 void StreamHasPassed(void* data) {
   const auto placement = std::bit_cast<Placement>(data);
   Guard([&] { Shim::Tracking()->pool().stores().Of(placement).Give(placement); });
@@ -86,12 +86,19 @@ CUresult AllocateSlab(Kind kind, unsigned flags, Bytes size, Address& base) {
                                : CallOnward(HookId::k_cuMemHostAlloc, out, size, flags);
 }
 
+void ReleaseExcess(Interception& interception, BlockStore& store) {
+  Release(interception, store.TakeExcess());
+}
+
 bool GiveIdleBack(Interception& interception, std::optional<int> device) {
   Shim& shim = interception.shim();
-  const auto still = KeepSlabsStill(shim);
   bool gave = false;
   for (const auto& store : shim.pool().stores().all()) {
     if (!shim.pool().stores().Competes(*store, device)) continue;
+    const int home = store->device();
+    const auto still = KeepSlabsStill(shim, home);
+    // Its context may have ended meanwhile, and its decoy with it.
+    if (store->context() == Handle{} || store->device() != home) continue;
     if (waiting_for_stream[store->number()] != 0) {
       InDriverRelaxed(interception,
                       [&] { return WaitAsFreeDoes(interception, *store) == CUDA_SUCCESS; });
@@ -129,14 +136,14 @@ bool FreeInSlab(Interception& interception, const Block* piece, Kind family,
     interception.Forward([&] { return FreeAfterStream(shim, piece->placement, *stream); });
   } else if (interception.ForwardTimed([&] { return WaitAsFreeDoes(interception, store); }) &&
              store.Give(piece->placement)) {
-    Release(interception, store.TakeExcess());
+    ReleaseExcess(interception, store);
   }
   return ForwardFree(interception);
 }
 
-std::unique_lock<std::recursive_mutex> KeepSlabsStill(Shim& shim) {
-  if (!shim.pool().stores().enabled()) return {};
-  return std::unique_lock(shim.slabs_mutex());
+std::unique_lock<std::recursive_mutex> KeepSlabsStill(Shim& shim, int device) {
+  if (!shim.pool().stores().enabled() || !shim.ledger().HasDevice(device)) return {};
+  return std::unique_lock(shim.slabs_mutex(device));
 }
 
 }  // namespace cumemshim

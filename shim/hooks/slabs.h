@@ -13,6 +13,8 @@ inline constexpr unsigned kNoHostFlags = BlockStore::kFlagCount - 1;
 
 CUresult AllocateSlab(Kind kind, unsigned flags, Bytes size, Address& base);
 
+// Gives back what is idle beyond the bound.
+void ReleaseExcess(Interception& interception, BlockStore& store);
 // Gives back what the stores keep idle on a GPU or, for none, in pinned memory. That waits for the
 // GPU. Returns whether anything went.
 bool GiveIdleBack(Interception& interception, std::optional<int> device);
@@ -26,6 +28,6 @@ bool GiveIdleBack(Interception& interception, std::optional<int> device);
 
 // Held while a context may start or end, so that no slab is freed after its addresses have gone to
 // another. It is empty where there are no stores.
-std::unique_lock<std::recursive_mutex> KeepSlabsStill(Shim& shim);
+std::unique_lock<std::recursive_mutex> KeepSlabsStill(Shim& shim, int device);
 
 }  // namespace cumemshim

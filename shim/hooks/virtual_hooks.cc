@@ -17,7 +17,7 @@ CUresult VirtualCreate(const Call& call, CUmemGenericAllocationHandle* out, size
     if (properties == nullptr) return;
     // There need be no current context: the properties alone say where the memory is.
     const bool on_gpu = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-    const Block block{.size = size, .kind = on_gpu ? Kind::kVirtual : Kind::kHostVirtual};
+    Block block{.size = size, .kind = on_gpu ? Kind::kVirtual : Kind::kHostVirtual};
     AllocateThroughPool(interception, on_gpu ? properties->location.id : 0, block, [&] {
       return Allocation{Address{*out}, size};
     });

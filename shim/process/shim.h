@@ -83,7 +83,7 @@ class Shim {
   Fallback& fallback() { return fallback_; }
   FreeWait& free_wait() { return free_wait_; }
   Pitches& pitches() { return pitches_; }
-  std::recursive_mutex& slabs_mutex() { return slabs_mutex_; }
+  std::recursive_mutex& slabs_mutex(int device) { return slabs_mutexes_[device]; }
   const GraphReader& graph_reader() const { return graph_reader_; }
   CuptiAudit& audit() { return audit_; }
   ContextCosts& context_costs(int device) { return context_costs_[device]; }
@@ -122,7 +122,7 @@ class Shim {
   Fallback fallback_{pool_.ledger(), driver_};
   FreeWait free_wait_{pool_.stores(), pool_.ledger(), audit_};
   Pitches pitches_;
-  std::recursive_mutex slabs_mutex_;
+  std::array<std::recursive_mutex, kMaxDevices> slabs_mutexes_;
 };
 
 }  // namespace cumemshim

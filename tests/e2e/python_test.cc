@@ -54,7 +54,7 @@ TEST_P(Interpreter, FramesAreThoseThatItGivesItself) {
     EXPECT_THAT(
         order,
         testing::ContainsRegex(
-            "ffi_call .*allocate leak compare .*qsort.* ffi_call .*sort_in_c frames <module> "));
+            "ffi_call.* allocate leak compare .*qsort.* ffi_call.* sort_in_c frames <module> "));
   }
   EXPECT_EQ(count, 52);
 }
@@ -75,7 +75,7 @@ TEST_P(Interpreter, UsesThePackage) {
   EXPECT_EQ(run.Fact("drop"), 6 * kMiB);
   for (const char* fact : {"left", "in_use", "reported"})
     EXPECT_EQ(run.Fact(fact), 4 * kMiB) << fact;
-  EXPECT_THAT(run.out, HasSubstr("live  4.00 MiB in 1 block from allocate python_api.py:12"));
+  EXPECT_THAT(run.out, HasSubstr("live  4.00 MiB in 1 block from allocate python_api.py:13"));
   EXPECT_THAT(run.out, HasSubstr("this process has no GPU 99"));
   const Json step = WithField(run.Report("saved")["scopes"], "name", "step");
   EXPECT_EQ(step["count"], 2);
@@ -149,15 +149,16 @@ class PytestPlugin : public testing::Test {
 };
 
 TEST_F(PytestPlugin, GivesPeaksAndFailsOnALimitOrALeak) {
-  const Outcome run = RunShimmed(
-      Pytest({"--gpu-memory-leaks", "--gpu-memory-limit=100MiB", "--junitxml=junit.xml"}),
-      WithPackage());
-  EXPECT_THAT(run.out, HasSubstr("3 failed, 4 passed"));
+  const Outcome run = RunShimmed(Pytest({"--gpu-memory-leaks", "--gpu-memory-limit=100MiB",
+                                         "--gpu-memory-top=20", "--junitxml=junit.xml"}),
+                                 WithPackage());
+  EXPECT_THAT(run.out, HasSubstr("4 failed, 8 passed, 1 error"));
   EXPECT_THAT(run.out,
               Not(testing::ContainsRegex("(FAILED [^ ]*test_passes|PASSED [^ ]*test_fails)")));
   EXPECT_THAT(run.out, HasSubstr("it took 65.00 MiB of GPU memory, and its limit is 64.00 MiB"));
-  EXPECT_THAT(run.out, testing::ContainsRegex(
-                           "it left 3.00 MiB of GPU memory from .*__init__ .*python_suite.py:17"));
+  EXPECT_THAT(run.out, testing::ContainsRegex("it left 3.00 MiB of GPU memory from .*__init__ "
+                                              ".*python_suite.py:18 < test_fails_on_a_leak"));
+  EXPECT_THAT(run.out, HasSubstr("it left 6.00 MiB"));
   EXPECT_THAT(run.out, HasSubstr("'lots' is not a size"));
   EXPECT_THAT(run.out, testing::ContainsRegex("1.00 MiB  [^ ]*test_passes_beside_a_fixture"));
   EXPECT_THAT(ReadText(run.folder / "junit.xml"),
@@ -169,7 +170,7 @@ TEST_F(PytestPlugin, WithoutTheShimNothingPassesForChecked) {
   EXPECT_EQ(asked.status, 4);
   EXPECT_THAT(asked.err, HasSubstr("cumemshim is not loaded"));
   const Outcome marked = RunPlain(Pytest({}), WithPackage());
-  EXPECT_EQ(marked.status, 0) << marked.out;
+  EXPECT_THAT(marked.out, HasSubstr("1 failed, 11 passed"));
   EXPECT_THAT(marked.out, HasSubstr("gpu_memory was not checked"));
 }
 

@@ -75,6 +75,9 @@ TEST_P(Reuse, SaysWhichBlockTrapsWhat) {
 TEST_P(Reuse, IdleMemoryIsBoundedAndCountsAsFree) {
   const Outcome bounded = RunExactly("FreeAGibibyte", InMode({{"CUMEMSHIM_POOL_IDLE", "200MiB"}}));
   EXPECT_EQ(bounded.Now("idle")["reserved"], 192 * kMiB);
+  EXPECT_EQ(RunExactly("OnlyEverFreeInAStream", InMode({{"CUMEMSHIM_POOL_IDLE", "8MiB"}}))
+                .Now("last")["reserved"],
+            512 * kMiB);
   // A budget makes the figure one that other processes cannot move.
   const Outcome by_default = RunExactly("FreeAGibibyte", InMode(Budget("4GiB")));
   EXPECT_EQ(by_default.Now("idle")["reserved"], 384 * kMiB);
@@ -91,7 +94,9 @@ TEST_P(Reuse, IdleMemoryGoesBackBeforeABudgetRefuses) {
   const Outcome pinned = RunScenario("IdlePinnedMemoryMakesRoom", unbounded);
   EXPECT_EQ(pinned.status, 0) << pinned.err;
   EXPECT_EQ(pinned.Report()["event_counts"]["warnings"], 0);
-  EXPECT_EQ(RunScenario("OnlyTheLeastSlabFits", unbounded).status, 0);
+  for (const char* scenario :
+       {"OnlyTheLeastSlabFits", "TakeWhatIsFreeBesideHoles", "AllocateInAStreamNearTheLimit"})
+    EXPECT_EQ(RunScenario(scenario, unbounded).status, 0) << scenario;
 }
 
 TEST_P(Reuse, IdleMemoryGoesBackBeforeTheGpuIsFull) {
@@ -104,6 +109,12 @@ TEST_P(Reuse, IdleMemoryGoesBackBeforeTheGpuIsFull) {
     EXPECT_EQ(run.status, 0) << route << run.err;
     EXPECT_EQ(run.Now("idle")["breakdown"]["shim_cache"], 1100 * kMiB) << route;
   }
+}
+
+TEST_P(Reuse, OnAFullGpuAFreeStillBreaksNoCapture) {
+  SIMULATED_ONLY();
+  const Outcome run = RunScenario("FreeBesideACaptureOnAFullGpu", InMode({{"SIMGPU_MIB", "600"}}));
+  EXPECT_EQ(run.status, 0) << run.err;
 }
 
 TEST_P(Reuse, OnABoardPinnedSlabsAreCountedIn) {

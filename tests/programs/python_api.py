@@ -1,6 +1,7 @@
 """Uses the cumemshim package as a script would, and prints what it is told."""
 
 import ctypes
+import os
 
 import cumemshim
 
@@ -34,6 +35,10 @@ with cumemshim.scope("all") as everything:
 
 print(f"peak={everything.peak_in_use}\nleft={everything.net_change}\ndrop={-swap.net_change}")
 print(f"in_use={cumemshim.usage().in_use}")
+if os.fork() == 0:
+    with cumemshim.scope("worker"):
+        os._exit(0)
+assert os.wait()[1] == 0
 report = cumemshim.report("saved.json")
 print(f"reported={report['leaks'][0]['bytes']}\n{report}")
 try:

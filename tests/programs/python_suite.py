@@ -1,6 +1,7 @@
 """Tests for the pytest plugin to pass or fail, as their names say."""
 
 import ctypes
+import unittest
 
 import pytest
 
@@ -28,7 +29,7 @@ def model():
     return Buffer(500 * MIB)
 
 
-@pytest.mark.gpu_memory(limit="64MiB")
+@pytest.mark.gpu_memory(limit=64.0 * MIB)
 def test_passes_within_its_limit():
     Buffer(64 * MIB)
 
@@ -47,6 +48,11 @@ def test_passes_with_a_cycle():
     buffer.itself = buffer
 
 
+def test_fails_by_itself():
+    buffer = Buffer(50 * MIB)
+    assert buffer is None
+
+
 def test_fails_on_a_leak():
     kept.append(Buffer(3 * MIB))
 
@@ -59,3 +65,33 @@ def test_passes_with_leave_to_leak():
 @pytest.mark.gpu_memory(limit="lots")
 def test_fails_on_a_bad_mark():
     pass
+
+
+@pytest.fixture
+def layer():
+    return Buffer(MIB)
+
+
+def test_passes_adding_to_its_fixture(layer):
+    layer.gradient = Buffer(5 * MIB)
+
+
+def test_errs_on_a_leak_beside_its_fixture(layer):
+    kept.append(Buffer(6 * MIB))
+
+
+@pytest.fixture(scope="session")
+def table():
+    return Buffer(7 * MIB)
+
+
+def test_passes_asking_late_for_a_fixture(request):
+    request.getfixturevalue("table")
+
+
+class TestCase(unittest.TestCase):
+    def setUp(self):
+        self.buffer = Buffer(8 * MIB)
+
+    def test_passes_holding_memory_in_self(self):
+        assert self.buffer.block

@@ -1,4 +1,5 @@
 // For the cache and the arena: what they keep, and when they give it back.
+#define CUDA_ENABLE_DEPRECATED
 #include <array>
 #include <atomic>
 #include <map>
@@ -116,6 +117,37 @@ SCENARIO(OnlyTheLeastSlabFits) {
   Allocate(8 * kMiB);
 }
 
+// For a budget of 2 GiB.
+SCENARIO(TakeWhatIsFreeBesideHoles) {
+  StartCuda();
+  std::array<CUdeviceptr, 256> blocks{};
+  for (CUdeviceptr& block : blocks) block = Allocate(4 * kMiB);
+  for (std::size_t i = 0; i < blocks.size(); i += 2) CHECK(cuMemFree(blocks[i]));
+  Allocate(FreeMemory() - 4 * kMiB);
+}
+
+// For a budget of 2 GiB, with no bound on idle memory.
+SCENARIO(AllocateInAStreamNearTheLimit) {
+  StartCuda();
+  const Kernel spin = LoadSpin();
+  CUstream stream = NewStream();
+  CHECK(cuMemFree(Allocate(1100 * kMiB)));
+  CHECK(Launch(spin, 500'000'000, stream));
+  CUdeviceptr block = 0;
+  CHECK(cuMemAllocAsync(&block, 300 * kMiB, stream));
+  CHECK_FAILS(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
+}
+
+SCENARIO(OnlyEverFreeInAStream) {
+  StartCuda();
+  for (std::size_t size = 16 * kMiB; size < 400 * kMiB; size += size / 2) {
+    CHECK(cuMemFreeAsync(Allocate(size), nullptr));
+    CHECK(cuCtxSynchronize());
+  }
+  Allocate(512 * kMiB);
+  Checkpoint("last");
+}
+
 SCENARIO(FreeInAStreamThatIsBusy) {
   StartCuda();
   const Kernel spin = LoadSpin();
@@ -153,8 +185,10 @@ SCENARIO(ContextsKeepTheirOwnBlocks) {
   const CUdeviceptr of_own = Allocate(8 * kMiB);
   CHECK(of_own == of_primary);
   CHECK(cuMemFree(of_own));
+  CHECK(cuCtxAttach(&own, 0));
+  CHECK(cuCtxDetach(own));
   Checkpoint("both");
-  CHECK(cuCtxDestroy(own));
+  CHECK(cuCtxDetach(own));
   Checkpoint("one");
   CHECK(cuCtxSetCurrent(primary));
   CHECK(cuDevicePrimaryCtxReset(0));

@@ -151,6 +151,22 @@ SCENARIO(RulesOfCaptures) {
   }
 }
 
+// For a small simulated GPU.
+SCENARIO(FreeBesideACaptureOnAFullGpu) {
+  CUcontext context = StartCuda();
+  CUstream stream = NewStream();
+  const Pair pair(kSizes[1]);
+  for (CUdeviceptr ballast = 0; cuMemAlloc(&ballast, 2 * kMiB) == CUDA_SUCCESS;) {
+  }
+  CUgraph graph = nullptr;
+  CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  std::thread([&] {
+    CHECK(cuCtxSetCurrent(context));
+    CHECK(cuMemFree(pair.device));
+  }).join();
+  CHECK(cuStreamEndCapture(stream, &graph));
+}
+
 SCENARIO(RulesOfWaiting) {
   CUcontext context = StartWithHistory();
   const Kernel spin = LoadSpin();

@@ -93,6 +93,16 @@ CUresult cuCtxDestroy(CUcontext context) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxAttach(CUcontext* out, unsigned /*flags*/) {
+  SIM_ENTER_CONTEXT();
+  ++(*out = context)->attached;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxDetach(CUcontext context) {
+  return context->attached-- == 0 ? cuCtxDestroy(context) : CUDA_SUCCESS;
+}
+
 CUresult cuCtxPushCurrent(CUcontext context) {
   context_stack.at(context_depth++) = context;
   return CUDA_SUCCESS;

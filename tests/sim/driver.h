@@ -99,6 +99,7 @@ struct CUctx_st {
   int gpu = 0;
   CUcontext parent = nullptr;  // Of a green context.
   bool alive = false;
+  int attached = 0;
   sim::U64 stack_size = 1024;
   sim::U64 heap_size = 8 * sim::kMiB;
   bool broken = false;

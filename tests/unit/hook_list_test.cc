@@ -2,6 +2,7 @@
 
 // Makes cuda.h declare every version of a function.
 #define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier)
+#define CUDA_ENABLE_DEPRECATED
 #include <cuda.h>
 #include <gtest/gtest.h>
 

@@ -174,5 +174,16 @@ TEST_F(Pool, DestroyedPoolsMakeRoomForNewOnes) {
   EXPECT_THAT(pools.Read(), testing::IsEmpty());
 }
 
+TEST_F(Pool, PythonStacksLeaveRoomForNativeOnes) {
+  SiteTable& sites = ledger().sites();
+  std::array stack = {Frame(), Frame::Text(sites.InternText("frame"))};
+  std::uint64_t count = 0;
+  do {
+    stack[0] = Frame::Native(ModuleId::kUnknown, ++count);
+  } while (sites.InternSite({stack, "allocate", Kind::kTensor}) != SiteId::kUnknown);
+  EXPECT_GT(count, kMaxSites / 2);
+  EXPECT_NE(Site(1), SiteId::kUnknown);
+}
+
 }  // namespace
 }  // namespace cumemshim

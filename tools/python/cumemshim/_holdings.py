@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import gc
 from collections import Counter
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 from cumemshim._report import report
@@ -16,8 +18,14 @@ _KINDS = {"device", "async", "array", "virtual", "graph_memory", "tensor"}
 def _place(finding: dict[str, Any]) -> str:
     if finding["user_frame"] is None:
         return finding["owner"] or "an unrecorded site"
-    frame = finding["stack"][finding["user_frame"]]
-    return f"{frame['function']} {frame['file']}:{frame['line']}"
+    # The callers too, or a fixture's memory could not be told from its test's.
+    frames = [frame for frame in finding["stack"][finding["user_frame"] :] if frame["file"]]
+    own = takewhile(lambda frame: "/_pytest/" not in frame["file"], frames)
+    return " < ".join(
+        f"{frame['function']} {Path(frame['file']).name}:{frame['line']}"
+        for frame in own
+        if "-packages/" not in frame["file"]
+    ) or str(finding["stack"][finding["user_frame"]]["function"])
 
 
 class Holdings:

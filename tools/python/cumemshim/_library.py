@@ -39,9 +39,9 @@ def call(name: str, *arguments: Any, returns: type = ctypes.c_int) -> int:
     return result
 
 
-def to_bytes(size: int | str) -> int:
-    if isinstance(size, int):
-        return size
+def to_bytes(size: float | str) -> int:
+    if not isinstance(size, str):
+        return int(size)
     try:
         return call("parse_size", size.encode(), returns=ctypes.c_int64)
     except OSError:

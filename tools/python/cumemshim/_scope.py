@@ -30,12 +30,14 @@ class Scope:
 def scope(name: str) -> Iterator[Scope]:
     """Measures a `with` block, or each call of a function that it decorates, for the report."""
     measured = Scope(name)
-    number = call("begin_scope", name.encode(errors="backslashreplace"), returns=ctypes.c_int64)
+    number = 0
+    # The child of a process that has started CUDA is not tracked, and its figures stay zero.
+    with contextlib.suppress(OSError):
+        number = call("begin_scope", name.encode(errors="backslashreplace"), returns=ctypes.c_int64)
     try:
         yield measured
     finally:
         words = (ctypes.c_int64 * 4)()
-        # A forked child has none of its parent's scopes.
         with contextlib.suppress(OSError):
             call("end_scope", ctypes.c_int64(number), words, ctypes.c_size_t(ctypes.sizeof(words)))
         measured.peak_in_use, measured.peak_increase = words[0], words[1]
