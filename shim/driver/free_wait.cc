@@ -49,10 +49,14 @@ CUresult FreeWait::WaitInContext(const BlockStore& store) {
 
 CUresult FreeWait::FreeDecoy(const BlockStore& store) {
   std::atomic<Address>& kept = decoys_[store.number()];
-  const Address decoy = kept.exchange(NewDecoy(store.kind()));
-  if (decoy != Address{}) return Free(store.kind(), decoy);
   // A pinned block's free waits for the context too, and needs no room on a GPU that is full.
-  for (const Kind kind : {store.kind(), Kind::kPinned}) {
+  const bool has_room =
+      kept != Address{} || ledger_.account(store.device()).ReadLimit().Room() >= kDriverBlock;
+  if (has_room) {
+    const Address decoy = kept.exchange(NewDecoy(store.kind()));
+    if (decoy != Address{}) return Free(store.kind(), decoy);
+  }
+  for (const Kind kind : {has_room ? store.kind() : Kind::kPinned, Kind::kPinned}) {
     if (const Address only = NewDecoy(kind); only != Address{}) return Free(kind, only);
   }
   return driver_.synchronize.Result();

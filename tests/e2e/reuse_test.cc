@@ -177,6 +177,16 @@ TEST_P(Reuse, AnImporterWithoutTheShimReadsTheRightBytes) {
   EXPECT_EQ(CountOf(run.err, "set CUMEMSHIM_POOL=cache"), CountOf(run.out, "refused"));
 }
 
+// The blocks take 4 MiB each, so one of these budgets is filled to the byte.
+TEST_P(Reuse, TheDecoyStaysWithinAFullBudget) {
+  for (const std::uint64_t budget : {2 * kGiB, 2 * kGiB + 2 * kMiB}) {
+    const Outcome run = RunScenario(
+        "TakeRoute", InMode({{"CUMEMSHIM_BUDGET", std::to_string(budget)}, {"ROUTE", "odd"}}));
+    EXPECT_EQ(run.status, 0) << run.err;
+    EXPECT_LE(run.Report("freed")["devices"][0]["peak"]["committed"], budget);
+  }
+}
+
 TEST_P(Reuse, CallbacksAndFaultsGiveTheDriversErrors) {
   GPU_ONLY();
   const Outcome run = RunShimmed({Program("pooled"), "fault"}, InMode());
