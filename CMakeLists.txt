@@ -35,7 +35,7 @@ add_subdirectory(reporter)
 add_subdirectory(shim)
 add_subdirectory(tools/command)
 # Most of the time to compile or lint a file goes on its headers, so the files share them.
-set_target_properties(cumemshim_pool cumemshim_reporter cumemshim PROPERTIES
+set_target_properties(cumemshim_pool cumemshim_reporter cumemshim cumemshim_command PROPERTIES
                       UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 # A call passes through a dozen small functions, and has some 100 ns for them all.
 include(CheckIPOSupported)
@@ -61,4 +61,4 @@ else()
 endif()
 install(TARGETS cumemshim cumemshim_command
         LIBRARY DESTINATION "${prefix}lib" RUNTIME DESTINATION "${bin}")
-install(FILES include/cumemshim.h DESTINATION "${prefix}include")
+install(FILES include/cumemshim.h include/cumemshim_gtest.h DESTINATION "${prefix}include")

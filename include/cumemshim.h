@@ -92,6 +92,21 @@ static inline int cumemshim_end_scope(int64_t number, struct cumemshim_scope* sc
   return cumemshim_find_("cumemshim_end_scope", &function) ? function(number, scope, size) : -1;
 }
 
+/* Begins a stretch, such as one test, that must free what it allocates. Returns its number, or -1
+ * with errno set. */
+static inline int64_t cumemshim_begin_leak_check(void) {
+  int64_t (*function)(void);
+  return cumemshim_find_("cumemshim_begin_leak_check", &function) ? function() : -1;
+}
+
+/* Ends it, and describes the leaks in `text`, in as many whole lines as fit; `text` may be null.
+ * What the exit report would retain or suppress is no leak. Returns the number of call sites that
+ * leaked, or -1 with errno set: EINVAL if no such check is open. */
+static inline int64_t cumemshim_end_leak_check(int64_t number, char* text, size_t size) {
+  int64_t (*function)(int64_t, char*, size_t);
+  return cumemshim_find_("cumemshim_end_leak_check", &function) ? function(number, text, size) : -1;
+}
+
 /* Reads a size such as "4GiB" as the settings do. Returns its bytes, or -1 with errno set. */
 static inline int64_t cumemshim_parse_size(const char* text) {
   int64_t (*function)(const char*);
@@ -102,6 +117,36 @@ static inline int64_t cumemshim_parse_size(const char* text) {
 
 #ifdef __cplusplus
 }
-#endif
+
+#ifndef CUMEMSHIM_BUILDING_LIBRARY
+namespace cumemshim {
+
+/* A scope that ends with its block. Without the preload it does nothing. It leaves errno alone. */
+class Scope {
+ public:
+  explicit Scope(const char* name) {
+    const int saved = errno;
+    number_ = cumemshim_begin_scope(name);
+    errno = saved;
+  }
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() { End(); }
+
+  /* Ends it now, unless it has ended. The figures are zero without the preload. */
+  const cumemshim_scope& End() {
+    if (number_ > 0) cumemshim_end_scope(number_, &figures_, sizeof figures_);
+    number_ = -1;
+    return figures_;
+  }
+
+ private:
+  int64_t number_;
+  cumemshim_scope figures_{};
+};
+
+}  // namespace cumemshim
+#endif /* CUMEMSHIM_BUILDING_LIBRARY */
+#endif /* __cplusplus */
 
 #endif /* CUMEMSHIM_H */

@@ -1,4 +1,5 @@
 add_library(cumemshim_pool STATIC
+  block_layout.cc
   budget/allowance.cc
   budget/graph_room.cc
   explaining.cc
@@ -19,6 +20,7 @@ add_library(cumemshim_pool STATIC
   region/low_water.cc
   region/pool_table.cc
   region/repair.cc
+  region/series.cc
   region/site_table.cc
   reuse/block_store.cc
   reuse/extents.cc
@@ -26,6 +28,7 @@ add_library(cumemshim_pool STATIC
   reusing.cc
   segments.cc
   settings/parsers.cc
+  settings/report_format.cc
   settings/settings.cc
   settings/size.cc
   snapshot.cc

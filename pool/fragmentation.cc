@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
+#include "pool/block_layout.h"
 #include "pool/ledger/granule_cover.h"
 
 namespace cumemshim {
@@ -74,6 +75,14 @@ AllocatorSnapshot MeasureStore(std::span<const PlacedBlock> blocks, const StoreC
     if (filled[slab] < store.slabs[slab].block.size) by_site[piece.site] += {piece.size, 1};
   });
   allocator.held_by = LargestHolders(by_site);
+
+  std::vector<Stretch> part_used;
+  for (std::size_t i = 0; i < filled.size(); ++i) {
+    const auto& [address, slab] = store.slabs[i];
+    if (filled[i] != 0 && filled[i] < slab.size)
+      part_used.push_back({address, slab.size, slab.size - filled[i]});
+  }
+  allocator.map = LayOut(std::move(part_used), blocks);
   return allocator;
 }
 
@@ -162,6 +171,12 @@ void MeasureAllocator(std::span<const PlacedBlock> blocks, Bytes granule,
     }
   }
   allocator.held_by = LargestHolders(by_site);
+
+  std::vector<Stretch> part_used;
+  for (const auto& [number, bytes] : filled) {
+    if (bytes < granule) part_used.push_back({Address{number * granule}, granule, granule - bytes});
+  }
+  allocator.map = LayOut(std::move(part_used), blocks);
 }
 
 std::vector<AllocatorSnapshot> MeasureAllocators(Ledger& ledger, std::vector<PlacedBlock> blocks,

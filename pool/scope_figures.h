@@ -2,10 +2,17 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "pool/units.h"
 
 namespace cumemshim {
+
+// In seconds since the start.
+struct TimeSpan {
+  double start = 0;
+  double end = 0;
+};
 
 // What the whole process did while a scope was open, added up over its GPUs.
 struct ScopeFigures {
@@ -16,6 +23,7 @@ struct ScopeFigures {
   Bytes peak_increase = 0;  // Above what was in use at the start.
   std::int64_t net_change = 0;
   Bytes peak_committed = 0;
+  std::vector<TimeSpan> spans;  // In order. Those that lie close together are joined.
 };
 
 }  // namespace cumemshim

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
+#include "pool/block_layout.h"
 #include "pool/fragmentation.h"
 
 namespace cumemshim {
@@ -18,6 +19,7 @@ AllocatorSnapshot MeasureSegments(std::span<const PlacedBlock> segments,
   AllocatorSnapshot allocator{.device = segments[0].block.device, .is_pytorch = true};
   absl::flat_hash_map<SiteId, SiteHolding> by_site;
   const PlacedBlock* last_counted = nullptr;
+  std::vector<Stretch> part_used;
   Bytes gap = 0;
   for (std::size_t i = 0; i < segments.size(); ++i) {
     const PlacedBlock& segment = segments[i];
@@ -49,6 +51,8 @@ AllocatorSnapshot MeasureSegments(std::span<const PlacedBlock> segments,
     allocator.reserved += segment.block.size;
     allocator.in_use += segment.block.size - free;
     (inside.empty() ? allocator.releasable : allocator.trapped) += free;
+    if (!inside.empty() && free != 0)
+      part_used.push_back({segment.address, segment.block.size, free});
     for (const PlacedBlock& tensor : free != 0 ? inside : inside.first(0)) {
       SiteHolding& holder = by_site[tensor.block.site];
       holder.site = tensor.block.site;
@@ -58,6 +62,7 @@ AllocatorSnapshot MeasureSegments(std::span<const PlacedBlock> segments,
   }
   for (const auto& [site, holder] : by_site) allocator.held_by.push_back(holder);
   KeepLargestHolders(allocator.held_by);
+  allocator.map = LayOut(std::move(part_used), tensors);
   return allocator;
 }
 

@@ -11,16 +11,19 @@ namespace {
 constexpr std::uint64_t kNotableNanoseconds = 1'000'000;
 
 Holding HeldAtPeak(const Region& region, const SiteRecord& site) {
-  if (!IsInUse(site.kind, region.devices[site.device].integrated)) return {};
-  const bool changed_since_peak = site.epoch == region.devices[site.device].peak_epoch;
+  const bool has_peak = IsInUse(site.kind, /*integrated=*/true) || IsPinned(site.kind);
+  if (!has_peak) return {};
+  const bool changed_since_peak = site.epoch == PeakEpochOf(region, site);
   if (changed_since_peak) return {site.bytes_at_peak, site.count_at_peak};
   return {site.bytes, site.count};
 }
 
 bool IsNotable(const Region& region, const SiteRecord& site) {
-  return site.count != 0 || site.abandoned_count != 0 || site.idle_contexts != 0 ||
-         HeldAtPeak(region, site).count != 0 || site.nanoseconds >= kNotableNanoseconds ||
-         IsObject(site.kind) || site.kind == Kind::kImported;
+  // A site's id depends on the others in its function, so it must not be timing that brings them
+  // in. Tensors have too many sites for that.
+  const bool is_numbered = site.created != 0 && site.kind != Kind::kTensor;
+  return is_numbered || site.count != 0 || site.abandoned_count != 0 || site.idle_contexts != 0 ||
+         HeldAtPeak(region, site).count != 0 || site.nanoseconds >= kNotableNanoseconds;
 }
 
 SiteSnapshot CopySite(const Region& region, SiteId id) {
@@ -74,18 +77,22 @@ DeviceSnapshot CopyDevice(const Ledger& ledger, int device) {
           .limit = record.limit};
 }
 
+std::vector<DeviceSnapshot> CopyDevices(const Ledger& ledger) {
+  std::vector<DeviceSnapshot> devices(ledger.device_count());
+  for (int device = 0; device < std::ssize(devices); ++device)
+    devices[device] = CopyDevice(ledger, device);
+  return devices;
+}
+
 std::set<SiteId> SitesOf(const Event& event) {
   std::set<SiteId> sites = {event.site, event.block_site, event.earlier_free};
   for (const Holder& holder : event.scene.holders) sites.insert(holder.site);
   return sites;
 }
 
-// Adds the GPUs, and the sites that grow or that `wanted` accepts.
-void CopyLedger(Ledger& ledger, absl::FunctionRef<bool(SiteId)> wanted, Snapshot& snapshot) {
+// Adds the sites that grow or that `wanted` accepts.
+void CopySites(Ledger& ledger, absl::FunctionRef<bool(SiteId)> wanted, Snapshot& snapshot) {
   const Region& region = ledger.region();
-  for (int device = 0; device < ledger.device_count(); ++device) {
-    snapshot.devices.push_back(CopyDevice(ledger, device));
-  }
   for (std::uint32_t i = 0, count = region.site_count; i < count; ++i) {
     const SiteRecord& site = region.sites[i];
     const auto id = static_cast<SiteId>(i);
@@ -111,6 +118,9 @@ absl::flat_hash_set<SiteId> SitesReferredTo(const Snapshot& snapshot) {
   for (const AllocatorSnapshot& allocator : snapshot.allocators) {
     sites.insert({allocator.pool.created_at, allocator.pool.threshold_set_at});
     for (const SiteHolding& holder : allocator.held_by) sites.insert(holder.site);
+    for (const Stretch& stretch : allocator.map) {
+      for (const Occupant& occupant : stretch.occupants) sites.insert(occupant.site);
+    }
   }
   return sites;
 }
@@ -120,26 +130,64 @@ absl::flat_hash_set<SiteId> SitesReferredTo(const Snapshot& snapshot) {
 Snapshot ReadSnapshot(Ledger& ledger, std::uint64_t now,
                       std::vector<AllocatorSnapshot> allocators) {
   const Region& region = ledger.region();
-  Snapshot snapshot{.nanoseconds = now,
-                    .host_budget = region.host_budget,
-                    .system = ledger.ram() != nullptr ? ledger.ram()->Figures() : region.system,
-                    .allocators = std::move(allocators),
-                    .events = ledger.events().Read()};
-  for (std::size_t side = 0; side < kSideCount; ++side) {
-    snapshot.sides[side] = {region.sides[side].now, region.sides[side].peak};
-  }
+  Snapshot snapshot = ReadTotals(ledger, now);
+  snapshot.allocators = std::move(allocators);
   const absl::flat_hash_set<SiteId> referred_to = SitesReferredTo(snapshot);
   const auto wanted = [&](SiteId id) {
     return IsNotable(region, region.sites[Index(id)]) || referred_to.contains(id);
   };
-  CopyLedger(ledger, wanted, snapshot);
+  CopySites(ledger, wanted, snapshot);
+  for (int device = 0; device < std::ssize(snapshot.devices); ++device)
+    snapshot.devices[device].timeline = ledger.ReadTimeline(device, now);
+  return snapshot;
+}
+
+Snapshot ReadTotals(Ledger& ledger, std::uint64_t now) {
+  const Region& region = ledger.region();
+  Snapshot snapshot{.nanoseconds = now,
+                    .host_budget = region.host_budget,
+                    .system = ledger.ram() != nullptr ? ledger.ram()->Figures() : region.system,
+                    .events = ledger.events().Read()};
+  for (std::size_t side = 0; side < kSideCount; ++side) {
+    snapshot.sides[side] = {region.sides[side].now, region.sides[side].peak};
+  }
+  snapshot.devices = CopyDevices(ledger);
   return snapshot;
 }
 
 Snapshot ReadGrowingSites(Ledger& ledger) {
-  Snapshot snapshot{.nanoseconds = ledger.Now()};
-  CopyLedger(
+  Snapshot snapshot{.nanoseconds = ledger.Now(), .devices = CopyDevices(ledger)};
+  CopySites(
       ledger, [](SiteId /*id*/) { return false; }, snapshot);
+  return snapshot;
+}
+
+Holdings ReadHoldings(const Region& region) {
+  Holdings holdings;
+  for (std::uint32_t i = 0, count = region.site_count; i < count; ++i) {
+    const SiteRecord& site = region.sites[i];
+    const Holding held{site.bytes + site.abandoned_bytes, site.count + site.abandoned_count};
+    if (held.count != 0 && site.kind != Kind::kHidden)
+      holdings.emplace(static_cast<SiteId>(i), held);
+  }
+  return holdings;
+}
+
+std::optional<Snapshot> ReadGains(Ledger& ledger, Holdings before) {
+  Holdings gains;
+  for (const auto& [site, held] : ReadHoldings(ledger.region())) {
+    const Holding gain{SaturatingSub(held.bytes, before[site].bytes),
+                       SaturatingSub(held.count, before[site].count)};
+    if (gain.count != 0 && !IsSeenInto(ledger.region(), ledger.region().sites[Index(site)]))
+      gains.emplace(site, gain);
+  }
+  if (gains.empty()) return std::nullopt;
+  Snapshot snapshot = ReadSnapshot(ledger, ledger.Now(), {});
+  for (SiteSnapshot& site : snapshot.sites) {
+    site.live = gains[site.id];
+    site.abandoned = {};
+    site.growth.reset();
+  }
   return snapshot;
 }
 

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "pool/ledger/ledger.h"
 #include "pool/ledger/scopes.h"
+#include "pool/stretch.h"
 
 namespace cumemshim {
 
@@ -50,7 +52,7 @@ struct SiteSnapshot {
   std::vector<RawFrame> stack;
   Holding live;
   Holding abandoned;
-  Holding at_peak;
+  Holding at_peak;  // Of in use, or of pinned or managed memory where those are beside it.
   std::uint64_t created = 0;
   std::uint64_t highest_count = 0;
   CallTimes times;
@@ -69,6 +71,7 @@ struct DeviceSnapshot {
   DriverStack stack = DriverStack::kUnknown;
   DeviceFigures figures;
   Bytes limit = 0;  // What the budget and the device leave to this process.
+  Timeline timeline;
 };
 
 struct SiteHolding {
@@ -95,6 +98,7 @@ struct AllocatorSnapshot {
   bool before_teardown = false;  // Gone now, with the last context.
   // The sites whose blocks share a granule with trapped memory, largest first.
   std::vector<SiteHolding> held_by;
+  std::vector<Stretch> map;
 };
 
 struct Snapshot {
@@ -113,8 +117,16 @@ struct Snapshot {
 
 // Reads all but the allocators, which need the live blocks; their sites are included.
 Snapshot ReadSnapshot(Ledger& ledger, std::uint64_t now, std::vector<AllocatorSnapshot> allocators);
+// All but the sites and the timelines, which is quick.
+Snapshot ReadTotals(Ledger& ledger, std::uint64_t now);
 // The GPUs and the sites that are growing, and nothing else.
 Snapshot ReadGrowingSites(Ledger& ledger);
+
+// What each site has not freed.
+using Holdings = std::map<SiteId, Holding>;
+Holdings ReadHoldings(const Region& region);
+// A snapshot in which only what the sites have gained since is live; nothing if none has gained.
+std::optional<Snapshot> ReadGains(Ledger& ledger, Holdings before);
 
 // A snapshot of nothing but the sites of one event, to name them while the program runs.
 Snapshot ReadSitesOf(const Region& region, const Event& event);

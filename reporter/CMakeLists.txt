@@ -1,29 +1,44 @@
 add_library(cumemshim_reporter STATIC
+  files.cc
   findings/build_report.cc
   findings/frameworks.cc
   findings/growth.cc
   findings/holders.cc
   findings/leaks.cc
+  findings/merge.cc
   findings/origin.cc
   findings/scene.cc
   findings/site_index.cc
   findings/stalls.cc
   findings/system.cc
-  findings/verdict.cc
+  formats/console.cc
+  formats/formats.cc
+  formats/html.cc
   formats/json_reader.cc
+  formats/json_schema.cc
   formats/json_writer.cc
+  formats/junit.cc
   formats/lines.cc
+  formats/markdown.cc
+  formats/metrics.cc
   formats/phrases.cc
   formats/text.cc
+  formats/text_changes.cc
   formats/text_driver.cc
   formats/text_events.cc
   formats/text_findings.cc
   formats/text_peaks.cc
   formats/text_notes.cc
   formats/text_scene.cc
+  formats/text_summary.cc
   formats/text_system.cc
   formats/text_table.cc
-  report_file.cc
+  gates/baseline.cc
+  gates/criteria.cc
+  gates/suppressions.cc
+  gates/verdict.cc
+  job.cc
+  report_paths.cc
   state/state_folder.cc
   state/state_reader.cc
   symbols/elf_file.cc
@@ -32,3 +47,18 @@ add_library(cumemshim_reporter STATIC
   symbols/source_lines.cc
   symbols/symbolizer.cc)
 target_link_libraries(cumemshim_reporter PUBLIC cumemshim_pool PRIVATE nlohmann_json::nlohmann_json)
+
+# The HTML report's files become string literals.
+function(embed_page name)
+  set(text "")
+  foreach(part ${ARGN})
+    file(READ "formats/page/${part}" contents)
+    string(APPEND text "${contents}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "formats/page/${part}")
+  endforeach()
+  file(CONFIGURE OUTPUT "page/${name}.inc" CONTENT "R\"page(@text@)page\"\n" @ONLY)
+endfunction()
+embed_page(markup page.html)
+embed_page(style page.css)
+embed_page(script elements.js timeline.js flame.js map.js table.js main.js)
+target_include_directories(cumemshim_reporter PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

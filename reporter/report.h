@@ -9,6 +9,8 @@
 
 #include "pool/figures.h"
 #include "pool/scope_figures.h"
+#include "pool/timeline.h"
+#include "reporter/job.h"
 
 namespace cumemshim {
 
@@ -83,6 +85,35 @@ struct StallFinding : Finding {
   bool churn = false;
 };
 
+// A site in two runs. Its own figures are the later run's.
+struct SiteChange : Finding {
+  Bytes bytes_before = 0;
+  std::uint64_t count_before = 0;
+};
+
+struct PeakChange {
+  std::string figure;  // "in_use", "pinned" or "managed".
+  std::optional<int> device;
+  Bytes before = 0;
+  Bytes after = 0;
+  Bytes allowed = 0;
+
+  bool Exceeds() const { return after > allowed; }
+};
+
+struct BaselineReport {
+  std::string path;
+  std::vector<PeakChange> peaks;
+  std::vector<SiteChange> grew;  // Among the holders of those peaks; the largest rise first.
+};
+
+// One line of the suppressions file.
+struct SuppressionReport {
+  std::uint64_t line = 0;
+  std::string text;
+  std::uint64_t matches = 0;
+};
+
 struct PoolReport {
   std::string mode;  // Empty if it is not known.
   // With no pool: the allocations that one could have served, and the time that it would save.
@@ -136,6 +167,20 @@ struct DeviceReport {
   Breakdown at_peak;
   Peaks peak;
   Frameworks frameworks;
+  Timeline timeline;
+};
+
+struct OccupantReport {
+  Bytes offset = 0;
+  Bytes bytes = 0;
+  std::string id;
+};
+
+// Memory that the allocator can give back only whole, and that is partly in use.
+struct StretchReport {
+  Bytes bytes = 0;
+  Bytes free = 0;
+  std::vector<OccupantReport> blocks;
 };
 
 struct AllocatorReport {
@@ -149,6 +194,7 @@ struct AllocatorReport {
   Bytes rounding = 0;
   bool estimated = false;
   std::vector<HolderFinding> held_by;
+  std::vector<StretchReport> map;
   Bytes release_threshold = 0;
   std::optional<Origin> created_at;
   std::optional<Origin> threshold_set_at;
@@ -249,6 +295,7 @@ struct HostReport {
 
 struct Report {
   std::int64_t pid = 0;
+  Job job;
   std::string command;
   std::string group;
   double seconds = 0;
@@ -257,6 +304,7 @@ struct Report {
   // Otherwise the program had not finished, and `leaks` is only what was live.
   bool at_exit = true;
   std::string verdict;
+  std::vector<std::string> gates;  // Those that were set.
   std::vector<std::string> failed_gates;
   // What the shim knows that it could not see.
   std::vector<std::string> blind_spots;
@@ -269,6 +317,10 @@ struct Report {
   std::vector<Finding> leaks;
   std::vector<Finding> retained;
   std::vector<Finding> peak_holders;
+  std::vector<Finding> host_peak_holders;
+  std::vector<Finding> suppressed;  // The reason is the line that matched.
+  std::vector<SuppressionReport> suppressions;
+  std::optional<BaselineReport> baseline;
   std::vector<GrowthFinding> growth;
   std::vector<HiddenFinding> hidden;
   std::vector<Finding> objects;
@@ -283,10 +335,16 @@ struct Report {
   Bytes shim_memory = 0;
 };
 
-inline Bytes TotalBytes(const std::vector<Finding>& findings) {
+template <typename Entry>
+Bytes TotalBytes(const std::vector<Entry>& findings) {
   Bytes total = 0;
   for (const Finding& finding : findings) total += finding.bytes;
   return total;
+}
+
+// The id without its number: all the sites of one function, reached in one way.
+inline std::string FamilyOf(const Finding& finding) {
+  return finding.id.substr(0, finding.id.find('-'));
 }
 
 }  // namespace cumemshim

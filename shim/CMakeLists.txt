@@ -47,15 +47,16 @@ add_library(cumemshim SHARED
   pressure/neighbours.cc
   pressure/recovery.cc
   process/c_api.cc
+  process/configuration.cc
   process/fork_gate.cc
   process/guard.cc
   process/heap.cc
   process/hidden_child.cc
+  process/leak_checks.cc
   process/lifecycle.cc
   process/log.cc
   process/own_memory.cc
   process/quiet_io.cc
-  process/report_paths.cc
   process/reports.cc
   process/shim.cc
   process/startup.cc
@@ -72,6 +73,7 @@ add_library(cumemshim SHARED
   state/held_lock.cc
   state/old_files.cc
   state/state_file.cc
+  system/exporter.cc
   system/monitor.cc)
 target_link_libraries(cumemshim PRIVATE cumemshim_decoders cumemshim_reporter mimalloc
                       spdlog_headers ${CMAKE_DL_LIBS})

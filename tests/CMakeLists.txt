@@ -22,6 +22,7 @@ add_executable(e2e_tests
   e2e/doctor_test.cc
   e2e/family_test.cc
   e2e/floor_test.cc
+  e2e/gate_test.cc
   e2e/group_test.cc
   e2e/harness.cc
   e2e/host_test.cc
@@ -32,6 +33,7 @@ add_executable(e2e_tests
   e2e/pressure_test.cc
   e2e/problem_test.cc
   e2e/python_test.cc
+  e2e/rank_test.cc
   e2e/reuse_test.cc
   e2e/route_test.cc
   e2e/runtime_budget_test.cc
@@ -48,6 +50,7 @@ add_executable(unit_tests
   unit/budget_test.cc
   unit/cupti_abi_test.cc
   unit/fragmentation_test.cc
+  unit/gates_test.cc
   unit/growth_test.cc
   unit/hook_list_test.cc
   unit/kernel_test.cc
@@ -57,12 +60,13 @@ add_executable(unit_tests
   unit/state_test.cc
   unit/symbols_test.cc
   unit/system_test.cc
+  unit/timeline_test.cc
   unit/tracking_pool_test.cc)
 target_link_libraries(unit_tests PRIVATE cumemshim_reporter cumemshim_decoders GTest::gmock_main)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_test(NAME unit COMMAND unit_tests)
 
 # Most of the time to compile or lint a test goes on GoogleTest's headers, so the files share it.
-set_target_properties(e2e_tests unit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13)
+set_target_properties(e2e_tests unit_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
 # It needs cuda.h in another form than the others do.
 set_source_files_properties(unit/hook_list_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

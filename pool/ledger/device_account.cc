@@ -4,15 +4,17 @@
 
 namespace cumemshim {
 
-DeviceAccount::DeviceAccount(DeviceRecord& record, NestingRecord& nesting, Limit warn, Peers* peers,
+DeviceAccount::DeviceAccount(Region& region, int device, RunClock clock, Limit warn, Peers* peers,
                              RamAccount* ram)
-    : record_(record),
-      nesting_(nesting),
+    : record_(region.devices[device]),
+      nesting_(region.nesting[device]),
+      timeline_(region.timelines[device]),
+      clock_(clock),
       ram_(ram),
       warns_at_size_(warn.bytes != kUnlimited),
-      allowance_(Limiter::kBudget, {record.budget, warn, peers}),
-      capacity_(record.total),
-      limit_(record.limit) {}
+      allowance_(Limiter::kBudget, {record_.budget, warn, peers}),
+      capacity_(record_.total),
+      limit_(record_.limit) {}
 
 bool DeviceAccount::ChangeInUse(Purpose purpose, Bytes bytes, bool adds) {
   const Bytes change = adds ? bytes : -bytes;
@@ -21,7 +23,10 @@ bool DeviceAccount::ChangeInUse(Purpose purpose, Bytes bytes, bool adds) {
   // An estimate follows in use. So does managed memory that is committed only when it is touched.
   const bool moves_committed = !TrustsKernel() || purpose == Purpose::kManaged;
   if (!adds) return moves_committed;
-  RaiseAlone(record_.peak_in_use, total);
+  if (total > record_.peak_in_use.load(std::memory_order_relaxed)) {
+    record_.peak_in_use.store(total, std::memory_order_relaxed);
+    if (!record_.sees_tensors) AddAlone(record_.peak_epoch, 1);
+  }
   RaiseAlone(recent_in_use_, total);
   // Committed peaks inside the driver call, before its block is in use, and may then stay level.
   // The fullest moment of that plateau is the one worth showing.
@@ -57,9 +62,7 @@ bool DeviceAccount::NoteRiseByTensors() {
   RaiseAlone(recent_by_tensors_, in_use);
   if (in_use > nesting_.peak_in_use) {
     nesting_.peak_in_use = in_use;
-    // A cache keeps committed high long after the tensors have gone, so this is the peak to
-    // explain.
-    if (record_.sees_tensors) ++record_.peak_epoch;
+    if (record_.sees_tensors) AddAlone(record_.peak_epoch, 1);
   }
   return in_use > in_use_to_beat_.load(std::memory_order_relaxed);
 }
@@ -179,6 +182,29 @@ DeviceFigures DeviceAccount::Read() const {
       .segments = {nesting_.segments, nesting_.peak_segments}};
 }
 
+Timeline DeviceAccount::ReadTimeline(std::uint64_t now) const {
+  const Peaks peak = Read().peak;
+  if (peak.committed == 0) return {};
+  std::unique_lock lock(mutex_);
+  std::array all = {timeline_.in_use, timeline_.reserved, timeline_.committed};
+  lock.unlock();
+  for (const Series& series : all) now = std::max(now, series.window_start());
+  for (Series& series : all) series.Advance(now);
+  Timeline timeline{static_cast<double>(all[0].window_nanoseconds()) / 1e9, all[0].peaks(),
+                    all[1].peaks(), all[2].peaks()};
+  // Only a damaged file makes them differ.
+  timeline.reserved.resize(timeline.in_use.size());
+  timeline.committed.resize(timeline.in_use.size());
+  for (std::size_t i = 0; i < timeline.in_use.size(); ++i) {
+    // PyTorch's first segment was in use, whole, until its first tensor was seen.
+    timeline.in_use[i] = std::min(timeline.in_use[i], peak.in_use);
+    // A change may reach the three series in different windows.
+    timeline.reserved[i] = std::max(timeline.reserved[i], timeline.in_use[i]);
+    timeline.committed[i] = std::max(timeline.committed[i], timeline.reserved[i]);
+  }
+  return timeline;
+}
+
 Breakdown DeviceAccount::Now() const {
   BytesByPurpose in_use;
   std::copy(record_.in_use.begin(), record_.in_use.end(), in_use.begin());
@@ -203,6 +229,9 @@ void DeviceAccount::CommittedChanged(Bytes settled) {
     ram_->EndHold(settled);
   }
   RecordPeak(now);
+  const std::uint64_t time = clock_.Now();
+  timeline_.reserved.Set(time, now.Reserved());
+  timeline_.committed.Set(time, now.Committed());
 }
 
 void DeviceAccount::RecordPeak(const Breakdown& now) {
@@ -214,7 +243,6 @@ void DeviceAccount::RecordPeak(const Breakdown& now) {
   if (std::pair(now.Committed(), now.in_use) >
       std::pair(at_peak.Committed(), is_outdated ? 0 : at_peak.in_use)) {
     at_peak = now;
-    if (!record_.sees_tensors) ++record_.peak_epoch;
   }
   in_use_to_beat_ = now.Committed() == at_peak.Committed() ? at_peak.in_use : kUnlimited;
 }

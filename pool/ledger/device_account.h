@@ -8,7 +8,9 @@
 #include "pool/budget/allowance.h"
 #include "pool/limit.h"
 #include "pool/region/region.h"
+#include "pool/run_clock.h"
 #include "pool/system/ram_account.h"
+#include "pool/timeline.h"
 
 namespace cumemshim {
 
@@ -27,7 +29,7 @@ struct DeviceFigures {
 class DeviceAccount {
  public:
   // `ram` is null unless the GPU is integrated.
-  DeviceAccount(DeviceRecord& record, NestingRecord& nesting, Limit warn, Peers* peers,
+  DeviceAccount(Region& region, int device, RunClock clock, Limit warn, Peers* peers,
                 RamAccount* ram);
 
   // These are for one thread at a time. The first two return whether Reconsider must follow.
@@ -37,6 +39,13 @@ class DeviceAccount {
   [[gnu::noinline]] void ChangeSegments(Bytes bytes, bool adds);
   // In use now, and at its highest since the last call.
   Level TakeRecentInUse();
+  // After a change.
+  void ChartInUse(std::uint64_t now) {
+    timeline_.in_use.Set(now, record_.sees_tensors.load(std::memory_order_relaxed)
+                                  ? InUseByTensors()
+                                  : record_.total_in_use.load(std::memory_order_relaxed));
+  }
+  Timeline ReadTimeline(std::uint64_t now) const;
 
   Bytes TakeRecentPeakCommitted();
   [[gnu::noinline]] void Reconsider();
@@ -93,6 +102,8 @@ class DeviceAccount {
 
   DeviceRecord& record_;
   NestingRecord& nesting_;
+  TimelineRecord& timeline_;
+  const RunClock clock_;
   RamAccount* const ram_;
   const bool warns_at_size_;
 

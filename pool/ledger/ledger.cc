@@ -20,16 +20,16 @@ Block AsBlock(const Commitment& hidden) {
 Ledger::Ledger(Region& region, Clock clock, Clock coarse_clock)
     : region_(region),
       clock_(clock),
-      coarse_clock_(coarse_clock != nullptr ? coarse_clock : clock),
       start_(clock()),
+      coarse_clock_{coarse_clock != nullptr ? coarse_clock : clock, start_},
       sites_(region),
       pools_(region),
       events_(region),
       growth_(region) {
   if (device_count() == 0) region.process.started_at = start_;
   for (int device = 0; device < device_count(); ++device) {
-    accounts_[device] = std::make_unique<DeviceAccount>(
-        region.devices[device], region.nesting[device], Limit{}, nullptr, nullptr);
+    accounts_[device] =
+        std::make_unique<DeviceAccount>(region, device, coarse_clock_, Limit{}, nullptr, nullptr);
   }
 }
 
@@ -43,7 +43,7 @@ void Ledger::WatchRam(RamSource& source, Bytes floor, Limit warn, bool integrate
 }
 
 void Ledger::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
-  const std::uint32_t device = region_.device_count;
+  const int device = device_count();
   DeviceRecord& record = region_.devices[device];
   record.uuid = sites_.InternText(info.uuid);
   record.name = sites_.InternText(info.name);
@@ -52,14 +52,15 @@ void Ledger::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   record.total = info.total;
   record.budget = info.budget;
   record.limit = std::min(info.total, info.budget);
-  accounts_[device] = std::make_unique<DeviceAccount>(record, region_.nesting[device], warn, peers,
+  sites_.CoverOther(&region_.timelines[device], sizeof(TimelineRecord));
+  accounts_[device] = std::make_unique<DeviceAccount>(region_, device, coarse_clock_, warn, peers,
                                                       info.integrated ? ram() : nullptr);
   region_.device_count = device + 1;
 }
 
 void Ledger::ChangeSite(const Block& block, Step step, std::uint64_t now) {
   SiteRecord& site = SiteAt(block.site);
-  const std::uint64_t epoch = region_.devices[site.device].peak_epoch.load(kRelaxed);
+  const std::uint64_t epoch = PeakEpochOf(region_, site);
   if (site.epoch.load(kRelaxed) != epoch) {
     site.bytes_at_peak.store(site.bytes.load(kRelaxed), kRelaxed);
     site.count_at_peak.store(site.count.load(kRelaxed), kRelaxed);
@@ -78,7 +79,7 @@ void Ledger::ChangeSite(const Block& block, Step step, std::uint64_t now) {
 }
 
 void Ledger::Change(const Block& block, Step step) {
-  const std::uint64_t now = SaturatingSub(coarse_clock_(), start_);
+  const std::uint64_t now = coarse_clock_.Now();
   if (now > region_.process.last_change.load(kRelaxed) + kLastChangeStep)
     region_.process.last_change.store(now, kRelaxed);
 
@@ -97,6 +98,7 @@ void Ledger::Change(const Block& block, Step step) {
   const bool moves_peak = block.kind == Kind::kTensor
                               ? gpu.ChangeTensors(block.size, adds)
                               : gpu.ChangeInUse(PurposeOf(block.kind), block.size, adds);
+  gpu.ChartInUse(now);
   lock.unlock();
   if (moves_peak) gpu.Reconsider();
 }
@@ -107,7 +109,8 @@ void Ledger::ChangeSide(const Block& block, bool adds) {
   const Bytes change = adds ? block.size : -block.size;
   if (block.kind == Kind::kManaged && !Counts(block)) account(block.device).ChangeManaged(change);
   LevelRecord& level = region_.sides[Index(*side)];
-  RaisePeak(level.peak, level.now.fetch_add(change, kRelaxed) + change);
+  if (RaisePeak(level.peak, level.now.fetch_add(change, kRelaxed) + change))
+    ++region_.side_epochs[Index(*side)];
   if (!block.IsPiece()) ChangeSlab(block, adds);
 }
 
@@ -130,6 +133,11 @@ void Ledger::Credit(const Block& block) {
 Level Ledger::TakeRecentInUse(int device) {
   const std::lock_guard lock(tallies_[device].lock);
   return account(device).TakeRecentInUse();
+}
+
+Timeline Ledger::ReadTimeline(int device, std::uint64_t now) {
+  const std::lock_guard lock(tallies_[device].lock);
+  return account(device).ReadTimeline(now);
 }
 
 void Ledger::Abandon(const Block& block) {

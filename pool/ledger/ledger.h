@@ -76,6 +76,7 @@ class Ledger {
   // Hidden memory that goes with its context is remembered, for a report on the time before.
   void Release(const Commitment& commitment, bool with_context = false, bool hold = false);
   Level TakeRecentInUse(int device);
+  Timeline ReadTimeline(int device, std::uint64_t now);
 
   DeviceAccount& account(int device) const { return *accounts_[device]; }
   // Null if there is no such budget.
@@ -109,8 +110,8 @@ class Ledger {
 
   Region& region_;
   const Clock clock_;
-  const Clock coarse_clock_;
   const std::uint64_t start_;
+  const RunClock coarse_clock_;
   std::array<std::unique_ptr<DeviceAccount>, kMaxDevices> accounts_;
   std::unique_ptr<HostAccount> host_account_;
   std::unique_ptr<RamAccount> ram_;

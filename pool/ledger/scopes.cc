@@ -10,6 +10,23 @@ constexpr std::size_t kMostNames = 4096;
 constexpr std::size_t kMostOpen = 4096;
 constexpr std::size_t kLongestName = 256;
 constexpr const char* kOtherScopes = "(other scopes)";
+constexpr std::size_t kMostSpans = 128;
+
+// `span` is the latest to end.
+void AddSpan(TimeSpan span, std::vector<TimeSpan>& spans) {
+  for (; !spans.empty() && spans.back().end >= span.start; spans.pop_back())
+    span.start = std::min(span.start, spans.back().start);
+  spans.push_back(span);
+  if (spans.size() <= kMostSpans) return;
+  // No more than half of the gaps can be longer than this.
+  const double gap = 2 * (span.end - spans[0].start) / kMostSpans;
+  std::size_t last = 0;
+  for (const TimeSpan& next : spans) {
+    if (next.start - spans[last].end > gap) spans[++last].start = next.start;
+    spans[last].end = next.end;
+  }
+  spans.resize(last + 1);
+}
 
 }  // namespace
 
@@ -18,7 +35,7 @@ std::int64_t Scopes::Begin(std::string name) {
   const std::lock_guard lock(mutex_);
   if (open_.size() == kMostOpen) return 0;
   const Bytes in_use = CatchUp();
-  open_[++last_number_] = {std::move(name), in_use};
+  open_[++last_number_] = {std::move(name), in_use, Now()};
   return last_number_;
 }
 
@@ -59,10 +76,11 @@ Bytes Scopes::CatchUp() {
   return total;
 }
 
-ScopeFigures Scopes::Close(const Open& scope, Bytes in_use) {
+ScopeFigures Scopes::Close(const Open& scope, Bytes in_use) const {
   ScopeFigures figures{.name = scope.name,
                        .count = 1,
-                       .net_change = static_cast<std::int64_t>(in_use - scope.at_start)};
+                       .net_change = static_cast<std::int64_t>(in_use - scope.at_start),
+                       .spans = {{scope.started, Now()}}};
   for (const Peaks& peaks : scope.by_device) {
     figures.peak_in_use += peaks.in_use;
     figures.peak_committed += peaks.committed;
@@ -80,7 +98,9 @@ void Scopes::Add(const ScopeFigures& figures, ByName& totals) {
            .peak_in_use = std::max(total.peak_in_use, figures.peak_in_use),
            .peak_increase = std::max(total.peak_increase, figures.peak_increase),
            .net_change = total.net_change + figures.net_change,
-           .peak_committed = std::max(total.peak_committed, figures.peak_committed)};
+           .peak_committed = std::max(total.peak_committed, figures.peak_committed),
+           .spans = std::move(total.spans)};
+  AddSpan(figures.spans[0], total.spans);
 }
 
 }  // namespace cumemshim

@@ -29,13 +29,15 @@ class Scopes {
   struct Open {
     std::string name;
     Bytes at_start = 0;
+    double started = 0;
     std::vector<Peaks> by_device;
   };
   using ByName = std::map<std::string, ScopeFigures>;
 
   // Returns what is in use.
   Bytes CatchUp();
-  static ScopeFigures Close(const Open& scope, Bytes in_use);
+  ScopeFigures Close(const Open& scope, Bytes in_use) const;
+  double Now() const { return static_cast<double>(ledger_.Now()) / 1e9; }
   static void Add(const ScopeFigures& figures, ByName& totals);
 
   Ledger& ledger_;

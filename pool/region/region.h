@@ -13,6 +13,7 @@
 #include "pool/kinds.h"
 #include "pool/region/event.h"
 #include "pool/region/low_water.h"
+#include "pool/region/series.h"
 #include "pool/units.h"
 
 namespace cumemshim {
@@ -50,7 +51,7 @@ struct DeviceRecord {
   std::atomic<Bytes> peak_in_use;
   Bytes peak_reserved;
   Breakdown at_peak;
-  // Rises whenever at_peak is rewritten; see SiteRecord::epoch.
+  // Rises whenever in use sets a new peak; see SiteRecord::epoch.
   std::atomic<std::uint64_t> peak_epoch;
 
   // Set while the GPU's last context is gone: the figures just before it went.
@@ -144,6 +145,20 @@ struct ProcessRecord {
   std::array<char, 512> run_dir;
 };
 
+// Which process of a job it is.
+struct JobRecord {
+  bool has_rank;
+  std::uint32_t rank;
+  std::uint32_t ranks;  // Zero if the launcher did not say.
+  std::array<char, 68> hostname;
+};
+
+struct TimelineRecord {
+  Series in_use;
+  Series reserved;
+  Series committed;
+};
+
 struct Region {
   std::uint64_t magic;
   std::uint32_t version;
@@ -171,6 +186,10 @@ struct Region {
   std::array<char, kMaxText> text;  // Strings that end in NUL; a TextId is an offset.
   // Version 1 ends here.
   std::array<NestingRecord, kMaxDevices> nesting;
+  JobRecord job;
+  // As DeviceRecord::peak_epoch, for the memory that is beside the GPUs' figures.
+  std::array<std::atomic<std::uint64_t>, kSideCount> side_epochs;
+  std::array<TimelineRecord, kMaxDevices> timelines;
 };
 
 static_assert(std::is_standard_layout_v<Region> && std::is_trivially_destructible_v<Region>);
@@ -192,6 +211,15 @@ inline bool IsSeenInto(const Region& region, const SiteRecord& site) {
   return site.makes_segments && region.devices[site.device].sees_tensors;
 }
 
+// The epoch of the figure that the site's blocks count towards.
+inline std::uint64_t PeakEpochOf(const Region& region, const SiteRecord& site) {
+  const DeviceRecord& device = region.devices[site.device];
+  const std::optional<Side> side =
+      IsInUse(site.kind, device.integrated) ? std::nullopt : SideOf(site.kind);
+  return (side ? region.side_epochs[Index(*side)] : device.peak_epoch)
+      .load(std::memory_order_relaxed);
+}
+
 // For a counter that has one writer at a time, and so needs no atomic addition. Returns the sum.
 template <typename Number>
 Number AddAlone(std::atomic<Number>& counter, std::type_identity_t<Number> change) {
@@ -204,10 +232,12 @@ inline void RaiseAlone(std::atomic<Bytes>& peak, Bytes value) {
   if (value > peak.load(std::memory_order_relaxed)) peak.store(value, std::memory_order_relaxed);
 }
 
-inline void RaisePeak(std::atomic<Bytes>& peak, Bytes value) {
+// Returns whether it did.
+inline bool RaisePeak(std::atomic<Bytes>& peak, Bytes value) {
   Bytes seen = peak.load(std::memory_order_relaxed);
   while (seen < value && !peak.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
   }
+  return seen < value;
 }
 
 }  // namespace cumemshim

@@ -16,6 +16,13 @@ class Repairer {
     ProcessRecord& process = region_.process;
     process.command.back() = process.group.back() = region_.text.back() = '\0';
     Flag(process.is_cut_short);
+    region_.job.hostname.back() = '\0';
+    Flag(region_.job.has_rank);
+    for (TimelineRecord& timeline : First(region_.timelines, region_.device_count)) {
+      for (Series* series : {&timeline.in_use, &timeline.reserved, &timeline.committed}) {
+        if (!Check(series->IsSound())) *series = {};
+      }
+    }
     System(region_.system);
     for (DeviceRecord& device : First(region_.devices, region_.device_count)) Device(device);
     for (ModuleRecord& module : First(region_.modules, region_.module_count)) {

@@ -31,6 +31,11 @@ class SiteTable {
 
   // Before anything is interned.
   void SetBacking(Backing* backing) { backing_ = backing; }
+  // For a part of the region that is not this table's, before it is written.
+  void CoverOther(const void* begin, std::size_t size) {
+    const std::lock_guard lock(mutex_);
+    Cover(static_cast<const char*>(begin), size);
+  }
 
   // Takes no lock when the site is already known.
   SiteId InternSite(const SiteKey& key);

@@ -52,6 +52,11 @@ std::string ParseNumber(const std::string& value, int least, int most, int& numb
   return absl::StrCat("it is not a whole number from ", least, " to ", most);
 }
 
+std::string ParsePath(const std::string& value, std::string& path) {
+  path = value;
+  return value.size() < PATH_MAX ? "" : "it is too long";
+}
+
 }  // namespace
 
 std::string ParseBudget(const std::string& value, Settings& settings) {
@@ -89,8 +94,7 @@ std::string ParseMinAvailable(const std::string& value, Settings& settings) {
 }
 
 std::string ParseSystemRoot(const std::string& value, Settings& settings) {
-  settings.system_root = value;
-  return value.size() < PATH_MAX ? "" : "it is too long";
+  return ParsePath(value, settings.system_root);
 }
 
 std::string ParseGroup(const std::string& value, Settings& settings) {
@@ -100,8 +104,7 @@ std::string ParseGroup(const std::string& value, Settings& settings) {
 
 std::string ParseStateDir(const std::string& value, Settings& settings) {
   settings.keeps_state = !absl::EqualsIgnoreCase(value, "off");
-  if (settings.keeps_state) settings.state_dir = value;
-  return value.size() < PATH_MAX ? "" : "it is too long";
+  return settings.keeps_state ? ParsePath(value, settings.state_dir) : "";
 }
 
 std::string ParseFailNth(const std::string& value, Settings& settings) {
@@ -126,8 +129,10 @@ std::string ParseFailOn(const std::string& value, Settings& settings) {
       settings.fail_on.oom = true;
     } else if (gate == "bad_free") {
       settings.fail_on.bad_free = true;
+    } else if (gate == "regression") {
+      settings.fail_on.regression = true;
     } else if (gate != "none") {
-      return absl::StrCat("this version has no gate \"", gate, "\"");
+      return absl::StrCat("there is no gate \"", gate, "\"");
     }
   }
   return gates.empty() ? "it names no gate" : "";
@@ -143,6 +148,34 @@ std::string ParseReport(const std::string& value, Settings& settings) {
     if (!FormatOfPath(path)) return absl::StrCat("the name \"", path, "\" picks no known format");
   }
   return "";
+}
+
+std::string ParseRefresh(const std::string& value, Settings& settings) {
+  const std::string number = value.ends_with('s') ? value.substr(0, value.size() - 1) : value;
+  return ParseNumber(number, 1, 3600, settings.refresh_seconds);
+}
+
+std::string ParseBaseline(const std::string& value, Settings& settings) {
+  return ParsePath(value, settings.baseline);
+}
+
+std::string ParseSuppressions(const std::string& value, Settings& settings) {
+  return ParsePath(value, settings.suppressions);
+}
+
+std::string ParseTolerance(const std::string& value, Settings& settings) {
+  const bool is_share = value.ends_with('%');
+  double amount = 0;
+  if (absl::SimpleAtod(value.substr(0, value.size() - is_share), &amount) && amount >= 0) {
+    settings.tolerance = {.bytes = 0, .share = amount / 100};
+    if (amount == 0 || (is_share && amount <= 1e6)) return "";
+    if (!is_share && amount <= 100)
+      return absl::StrCat("it has no unit; did you mean ", amount < 1 ? amount * 100 : amount,
+                          "%?");
+  }
+  std::string problem;
+  settings.tolerance = ParseLimit(value, problem).value_or(Limit{});
+  return problem;
 }
 
 std::string ParseStacks(const std::string& value, Settings& settings) {

@@ -24,10 +24,6 @@ constexpr std::array kParsers = {
 #undef SETTING
 };
 
-// Names kept for limits and gates that this version lacks. Running on without a protection that
-// the user asked for would be worse than stopping.
-constexpr std::array<std::string_view, 1> kReserved = {"BASELINE"};
-
 std::size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -61,13 +57,8 @@ void ParseOne(const std::string& variable, const std::string& value, ParsedSetti
     }
     return;
   }
-  if (std::find(kReserved.begin(), kReserved.end(), name) != kReserved.end()) {
-    parsed.errors.push_back(
-        absl::StrCat(variable, "=\"", value, "\": this version cannot enforce it; unset it"));
-  } else {
-    parsed.warnings.push_back(absl::StrCat(variable, " is not a setting and is ignored; ",
-                                           "the nearest is CUMEMSHIM_", NearestSetting(name)));
-  }
+  parsed.warnings.push_back(absl::StrCat(variable, " is not a setting and is ignored; ",
+                                         "the nearest is CUMEMSHIM_", NearestSetting(name)));
 }
 
 }  // namespace
@@ -113,17 +104,14 @@ ParsedSettings ParseSettings(const Variables& variables) {
     parsed.warnings.emplace_back(
         "CUMEMSHIM_GROUP does nothing without CUMEMSHIM_BUDGET or CUMEMSHIM_HOST_BUDGET");
   }
+  if (parsed.errors.empty() && settings.fail_on.regression && settings.baseline.empty()) {
+    parsed.errors.emplace_back(
+        "CUMEMSHIM_FAIL_ON has regression, which needs an earlier JSON report in "
+        "CUMEMSHIM_BASELINE");
+  }
   return parsed;
 }
 
 std::span<const SettingInfo> AllSettings() { return kSettings; }
-
-std::optional<ReportFormat> FormatOfPath(std::string_view path) {
-  const std::string name = absl::AsciiStrToLower(std::string(path.substr(path.rfind('/') + 1)));
-  if (name.empty()) return std::nullopt;
-  if (name.ends_with(".txt") || name.ends_with(".log")) return ReportFormat::kText;
-  if (name.ends_with(".json") || name.find('.') == std::string::npos) return ReportFormat::kJson;
-  return std::nullopt;
-}
 
 }  // namespace cumemshim

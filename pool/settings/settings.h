@@ -11,6 +11,7 @@
 
 #include "pool/kinds.h"
 #include "pool/limit.h"
+#include "pool/settings/report_format.h"
 
 namespace cumemshim {
 
@@ -22,7 +23,6 @@ inline constexpr int kMaxStackDepth = 256;
 inline constexpr std::size_t kLongestGroupName = 100;
 
 enum class LogLevel { kOff, kWarn, kInfo, kDebug };
-enum class ReportFormat { kJson, kText };
 
 constexpr const char* WordFor(PoolMode mode) {
   return mode == PoolMode::kTrack ? "track" : mode == PoolMode::kCache ? "cache" : "arena";
@@ -40,8 +40,9 @@ struct Gates {
   bool growth = false;
   bool oom = false;
   bool bad_free = false;
+  bool regression = false;
 
-  bool Any() const { return leak || growth || oom || bad_free; }
+  bool Any() const { return leak || growth || oom || bad_free || regression; }
 };
 
 struct Settings {
@@ -57,6 +58,10 @@ struct Settings {
   Gates fail_on;
   int exit_code = 86;
   std::vector<std::string> reports;
+  int refresh_seconds = 2;
+  std::string baseline;
+  Limit tolerance{.share = 0.05};  // The share may be above 1.
+  std::string suppressions;
   // cuDNN under PyTorch is some 40 frames from the caller's code.
   int stack_depth = 64;
   PoolMode pool = PoolMode::kTrack;
@@ -88,8 +93,5 @@ struct SettingInfo {
   const char* description;
 };
 std::span<const SettingInfo> AllSettings();
-
-// By the extension. A name without one, such as /dev/stdout, gets JSON.
-std::optional<ReportFormat> FormatOfPath(std::string_view path);
 
 }  // namespace cumemshim

@@ -14,11 +14,16 @@ SETTING(SYSTEM_ROOT, ParseSystemRoot, "FOLDER", "the folder that holds the machi
 SETTING(WARN, ParseWarn, "SIZE",
         "the level at which to warn: a size such as 3GiB, a share of the budget (else of what the device can "
         "give) such as 90%, or off")
-SETTING(FAIL_ON, ParseFailOn, "GATES", "the findings that fail the run: any of leak, growth, oom, bad_free, or none")
+SETTING(FAIL_ON, ParseFailOn, "GATES", "the findings that fail the run: any of leak, growth, oom, regression, bad_free, or none")
 SETTING(EXIT_CODE, ParseExitCode, "N", "the exit status when a gate fails: 1 to 255")
+SETTING(BASELINE, ParseBaseline, "FILE", "an earlier JSON report to compare the peaks with; %r is the rank")
+SETTING(TOLERANCE, ParseTolerance, "SIZE",
+        "how far a peak may exceed the baseline's: a share such as 5%, a size such as 64MiB, or 0")
+SETTING(SUPPRESSIONS, ParseSuppressions, "FILE", "a file of leak:PATTERN and growth:PATTERN lines, for findings to accept")
 SETTING(REPORT, ParseReport, "FILES",
-        "files to write at exit, separated by commas, ending in .json or .txt; %p is the pid, %r "
-        "the rank, %h the host")
+        "files to write at exit, separated by commas, ending in .json, .txt, .html, .xml (JUnit), .md or "
+        ".prom (OpenMetrics, also while it runs); %p is the pid, %r the rank, %h the host")
+SETTING(REFRESH, ParseRefresh, "SECONDS", "the time between two writes of a .prom report: 1 to 3600 seconds")
 SETTING(STATE_DIR, ParseStateDir, "FOLDER", "the folder where a running process keeps its state file, or off")
 SETTING(FAIL_NTH, ParseFailNth, "N", "the allocation call to refuse, counting from 1, to test recovery")
 SETTING(STACKS, ParseStacks, "N", "the frames to keep for each call site: 0 to 256")

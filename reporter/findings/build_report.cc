@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "reporter/findings/findings.h"
 #include "reporter/findings/site_index.h"
-#include "reporter/findings/verdict.h"
 #include "reporter/findings/words.h"
+#include "reporter/gates/verdict.h"
 
 namespace cumemshim {
 namespace {
@@ -28,7 +28,8 @@ DeviceReport DescribeDevice(int index, const DeviceSnapshot& device, bool at_exi
       .before_teardown = before_teardown,
       .now = before_teardown ? *figures.before_teardown : figures.now,
       .at_peak = figures.at_peak,
-      .peak = figures.peak};
+      .peak = figures.peak,
+      .timeline = device.timeline};
 }
 
 std::string AllocatorName(const AllocatorSnapshot& allocator) {
@@ -60,6 +61,16 @@ std::vector<HolderFinding> DescribeHolders(const AllocatorSnapshot& allocator,
   return holders;
 }
 
+std::vector<StretchReport> DescribeMap(const AllocatorSnapshot& allocator, const SiteIndex& sites) {
+  std::vector<StretchReport> map;
+  for (const Stretch& stretch : allocator.map) {
+    map.push_back({stretch.size, stretch.free});
+    for (const Occupant& occupant : stretch.occupants)
+      map.back().blocks.push_back({occupant.offset, occupant.bytes, sites.IdOf(occupant.site)});
+  }
+  return map;
+}
+
 AllocatorReport DescribeAllocator(const AllocatorSnapshot& allocator, const SiteIndex& sites) {
   return {.allocator = AllocatorName(allocator),
           .device = allocator.device,
@@ -71,6 +82,7 @@ AllocatorReport DescribeAllocator(const AllocatorSnapshot& allocator, const Site
           .rounding = allocator.rounding,
           .estimated = allocator.estimated,
           .held_by = DescribeHolders(allocator, sites),
+          .map = DescribeMap(allocator, sites),
           .release_threshold = allocator.pool.release_threshold,
           .created_at = sites.OriginIfKnown(allocator.pool.created_at),
           .threshold_set_at = sites.OriginIfKnown(allocator.pool.threshold_set_at)};
@@ -107,7 +119,7 @@ EventReport DescribeEvent(const Event& event, const SiteIndex& sites) {
   return described;
 }
 
-Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
+Report BuildReport(Report report, const Snapshot& snapshot, const Criteria& criteria,
                    const LineSource& line_source) {
   const SiteIndex sites(snapshot, line_source);
   report.seconds = Seconds(snapshot.nanoseconds);
@@ -121,7 +133,7 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
   report.imported = snapshot.sides[Index(Side::kImported)];
   report.address_space = snapshot.sides[Index(Side::kAddressSpace)];
   FindLeaks(sites, report);
-  report.peak_holders = FindPeakHolders(sites);
+  FindPeakHolders(sites, report);
   FindFrameworks(snapshot, report);
   report.scopes = snapshot.scopes;
   std::stable_sort(
@@ -144,7 +156,7 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
   report.event_counts = {.warnings = occurrences[Index(EventType::kWarning)],
                          .ooms = occurrences[Index(EventType::kOom)],
                          .bad_frees = occurrences[Index(EventType::kBadFree)]};
-  Judge(gates, report);
+  Judge(criteria, report);
   return report;
 }
 

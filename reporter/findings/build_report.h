@@ -1,8 +1,8 @@
 #pragma once
 
-#include "pool/settings/settings.h"
 #include "pool/snapshot.h"
 #include "reporter/findings/site_index.h"
+#include "reporter/gates/criteria.h"
 #include "reporter/report.h"
 #include "reporter/symbols/symbolizer.h"
 
@@ -10,7 +10,7 @@ namespace cumemshim {
 
 // Completes `report`, which comes with what only the caller knows: the pid, the command, the
 // moment and the blind spots.
-Report BuildReport(Report report, const Snapshot& snapshot, const Gates& gates,
+Report BuildReport(Report report, const Snapshot& snapshot, const Criteria& criteria,
                    const LineSource& line_source);
 
 // The first form leaves the stacks out.

@@ -26,7 +26,7 @@ void FindFrameworks(const Snapshot& snapshot, Report& report);
 std::vector<GrowthFinding> FindGrowth(const Snapshot& snapshot, const SiteIndex& sites);
 
 // holders.cc
-std::vector<Finding> FindPeakHolders(const SiteIndex& sites);
+void FindPeakHolders(const SiteIndex& sites, Report& report);
 std::vector<HiddenFinding> FindHidden(const std::vector<DeviceReport>& devices,
                                       const SiteIndex& sites);
 std::vector<Finding> FindObjects(const SiteIndex& sites);

@@ -9,7 +9,7 @@
 namespace cumemshim {
 namespace {
 
-constexpr std::size_t kMaxPeakHolders = 20;
+constexpr std::size_t kMaxPeakHolders = 500;
 constexpr std::size_t kMaxObjectSites = 100;
 
 std::vector<Finding> First(std::size_t most, std::vector<Finding> findings) {
@@ -19,13 +19,20 @@ std::vector<Finding> First(std::size_t most, std::vector<Finding> findings) {
 
 }  // namespace
 
-std::vector<Finding> FindPeakHolders(const SiteIndex& sites) {
-  return First(kMaxPeakHolders,
-               sites.Collect([](const SiteSnapshot& site) { return site.at_peak.count != 0; },
-                             [](const SiteSnapshot& site, Finding& holder) {
-                               AddHolding(site.at_peak, holder);
-                               holder.created += site.created;
-                             }));
+void FindPeakHolders(const SiteIndex& sites, Report& report) {
+  const auto holders = [&](bool in_use) {
+    const auto holds = [&](const SiteSnapshot& site) {
+      return site.at_peak.count != 0 &&
+             IsInUse(site.kind, report.devices.at(site.device).integrated) == in_use;
+    };
+    return First(kMaxPeakHolders,
+                 sites.Collect(holds, [](const SiteSnapshot& site, Finding& holder) {
+                   AddHolding(site.at_peak, holder);
+                   holder.created += site.created;
+                 }));
+  };
+  report.peak_holders = holders(/*in_use=*/true);
+  report.host_peak_holders = holders(/*in_use=*/false);
 }
 
 std::vector<HiddenFinding> FindHidden(const std::vector<DeviceReport>& devices,

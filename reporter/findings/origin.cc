@@ -164,9 +164,11 @@ bool IsUserFrame(const StackFrame& frame) {
       frame.file.ends_with(".cudafe1.stub.c");
   return !in_other_module && !in_other_header && frame.function != "_start" &&
          !IsRuntimeFrame(frame) && OwnerOf(frame).empty() &&
-         !StartsWithAny(ShortName(frame.function),
-                        {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::", "rmm::",
-                         "__device_stub_", "_GLOBAL__sub_I_"});
+         !StartsWithAny(
+             ShortName(frame.function),
+             {"std::", "__gnu_cxx::", "thrust::", "cub::", "cuda::", "rmm::", "__device_stub_",
+              "_GLOBAL__sub_I_", "testing::internal::", "testing::Test::", "testing::TestInfo::",
+              "testing::TestSuite::", "testing::UnitTest::", "RUN_ALL_TESTS"});
 }
 
 std::string NameOf(const StackFrame& frame) {

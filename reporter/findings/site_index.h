@@ -19,6 +19,7 @@ class SiteIndex {
   SiteIndex(const Snapshot& snapshot, const LineSource& line_source);
 
   const Origin& OriginOf(SiteId site) const { return findings_[finding_of_.at(site)].origin; }
+  const std::string& IdOf(SiteId site) const { return findings_[finding_of_.at(site)].id; }
   std::optional<Origin> OriginIfKnown(SiteId site) const {
     return site == SiteId::kUnknown ? std::nullopt : std::optional(OriginOf(site));
   }

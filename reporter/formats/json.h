@@ -1,22 +1,20 @@
 #pragma once
 
-#include <stdexcept>
 #include <string>
 #include <string_view>
 
-#include "reporter/report.h"
+#include "reporter/files.h"
+#include "reporter/summary.h"
 
 namespace cumemshim {
 
+inline constexpr Bytes kLargestReport = kGiB;
+
 // Bytes that are not UTF-8 are written as U+FFFD.
-std::string ToJson(Report report);
-
-// Says, in words for the user, why a file is not a report that this version can read.
-class BadReport : public std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-// Throws BadReport. Fields that it does not know are passed over.
-Report FromJson(std::string_view text);
+std::string ToJson(Summary summary);
+// One process's report or a job's. Throws BadFile. Fields that it does not know are passed over.
+Summary FromJson(std::string_view text);
+// The JSON Schema of both.
+std::string JsonSchema();
 
 }  // namespace cumemshim

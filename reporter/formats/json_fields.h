@@ -1,8 +1,9 @@
-// The JSON name of every field, once, for both the writer and the reader. `field(name, value)` must
-// be in a report; `field.Optional` may be missing, as every field that is added later has to be.
+// The JSON name of every field, once, for the writer, the reader and the schema. `field(name,
+// value)` must be in a report; `field.Optional` may be missing, as every field that is added later
+// has to be.
 #pragma once
 
-#include "reporter/report.h"
+#include "reporter/summary.h"
 
 namespace cumemshim {
 
@@ -50,6 +51,57 @@ void Fields(auto& field, HolderFinding& holder) {
   Fields(field, static_cast<Finding&>(holder));
 }
 
+void Fields(auto& field, SiteChange& change) {
+  field("bytes_before", change.bytes_before);
+  field("count_before", change.count_before);
+  Fields(field, static_cast<Finding&>(change));
+}
+
+void Fields(auto& field, PeakChange& change) {
+  field("figure", change.figure);
+  field("device", change.device);
+  field("before", change.before);
+  field("after", change.after);
+  field("allowed", change.allowed);
+  field.Derived("exceeded", change.Exceeds());
+}
+
+void Fields(auto& field, BaselineReport& baseline) {
+  field("path", baseline.path);
+  field("peaks", baseline.peaks);
+  field("grew", baseline.grew);
+}
+
+void Fields(auto& field, SuppressionReport& suppression) {
+  field("line", suppression.line);
+  field("text", suppression.text);
+  field("matches", suppression.matches);
+}
+
+void Fields(auto& field, Timeline& timeline) {
+  field("step_seconds", timeline.step_seconds);
+  field("in_use", timeline.in_use);
+  field("reserved", timeline.reserved);
+  field("committed", timeline.committed);
+}
+
+void Fields(auto& field, OccupantReport& occupant) {
+  field("offset", occupant.offset);
+  field("bytes", occupant.bytes);
+  field("id", occupant.id);
+}
+
+void Fields(auto& field, StretchReport& stretch) {
+  field("bytes", stretch.bytes);
+  field("free", stretch.free);
+  field("blocks", stretch.blocks);
+}
+
+void Fields(auto& field, TimeSpan& span) {
+  field("start", span.start);
+  field("end", span.end);
+}
+
 void Fields(auto& field, ScopeFigures& scope) {
   field("name", scope.name);
   field("count", scope.count);
@@ -57,6 +109,7 @@ void Fields(auto& field, ScopeFigures& scope) {
   field("peak_increase", scope.peak_increase);
   field("net_change", scope.net_change);
   field("peak_committed", scope.peak_committed);
+  field.Optional("spans", scope.spans);
 }
 
 void Fields(auto& field, FrameworkReport& framework) {
@@ -157,6 +210,7 @@ void Fields(auto& field, DeviceReport& device) {
   field("at_peak", at_peak);
   field("peak", device.peak);
   field.Optional("frameworks", device.frameworks);
+  field.Optional("timeline", device.timeline);
 }
 
 void Fields(auto& field, Level& level) {
@@ -184,6 +238,7 @@ void Fields(auto& field, AllocatorReport& allocator) {
   field.Optional("release_threshold", allocator.release_threshold);
   field.Optional("created_at", allocator.created_at);
   field.Optional("threshold_set_at", allocator.threshold_set_at);
+  field.Optional("map", allocator.map);
 }
 
 void Fields(auto& field, SystemReport& system) {
@@ -271,12 +326,16 @@ void Fields(auto& field, Report& report) {
   field.Derived("schema", kReportSchema);
   field("pid", report.pid);
   field("command", report.command);
+  field.Optional("hostname", report.job.hostname);
+  field.Optional("rank", report.job.rank);
+  field.Optional("ranks", report.job.ranks);
   field.Optional("seconds", report.seconds);
   field("complete", report.complete);
   field.Optional("died", report.died);
   field.Optional("group", report.group);
   field.Optional("at_exit", report.at_exit);
   field("verdict", report.verdict);
+  field.Optional("gates", report.gates);
   field.Optional("failed_gates", report.failed_gates);
   field.Optional("blind_spots", report.blind_spots);
   field("devices", report.devices);
@@ -287,6 +346,10 @@ void Fields(auto& field, Report& report) {
   field("leaks", report.leaks);
   field("retained", report.retained);
   field.Optional("peak_holders", report.peak_holders);
+  field.Optional("host_peak_holders", report.host_peak_holders);
+  field.Optional("suppressed", report.suppressed);
+  field.Optional("suppressions", report.suppressions);
+  field.Optional("baseline", report.baseline);
   field("growth", report.growth);
   field("hidden", report.hidden);
   field.Optional("objects", report.objects);
@@ -299,6 +362,39 @@ void Fields(auto& field, Report& report) {
   field.Optional("event_counts", report.event_counts);
   field.Optional("audit", report.audit);
   field.Optional("shim_memory", report.shim_memory);
+}
+
+void Fields(auto& field, SharedFinding& shared) {
+  field("processes", shared.processes);
+  Fields(field, static_cast<Finding&>(shared));
+}
+
+void Fields(auto& field, Spread& spread) {
+  field("figure", spread.figure);
+  field("least", spread.least);
+  field("median", spread.median);
+  field("most", spread.most);
+  field("most_in", spread.most_in);
+}
+
+void Fields(auto& field, Outlier& outlier) {
+  field("process", outlier.process);
+  field("figure", outlier.figure);
+  field("bytes", outlier.bytes);
+  field("median", outlier.median);
+}
+
+void Fields(auto& field, Summary& summary) {
+  field.Derived("schema", kReportSchema);
+  field("verdict", summary.verdict);
+  field("failed_gates", summary.failed_gates);
+  field("unreported", summary.unreported);
+  field("missing_ranks", summary.missing_ranks);
+  field("spreads", summary.spreads);
+  field("outliers", summary.outliers);
+  field("leaks", summary.leaks);
+  field("growth", summary.growth);
+  field("processes", summary.processes);
 }
 
 }  // namespace cumemshim

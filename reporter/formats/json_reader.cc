@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "reporter/findings/merge.h"
 #include "reporter/formats/json.h"
 #include "reporter/formats/json_fields.h"
 
@@ -15,7 +16,7 @@ class Reader {
   Reader(const Json& json, std::string path) : json_(json), path_(std::move(path)) {}
 
   void operator()(const char* name, auto& value) const {
-    if (!json_.contains(name)) throw BadReport("the field " + PathTo(name) + " is missing");
+    if (!json_.contains(name)) throw BadFile("the field " + PathTo(name) + " is missing");
     Optional(name, value);
   }
   void Optional(const char* name, auto& value) const {
@@ -30,6 +31,8 @@ class Reader {
       Expect(json_.is_string(), "text");
     } else if constexpr (std::is_same_v<T, bool>) {
       Expect(json_.is_boolean(), "true or false");
+    } else if constexpr (std::is_same_v<T, std::int64_t>) {
+      Expect(json_.is_number_integer(), "a whole number");
     } else if constexpr (std::is_integral_v<T>) {
       Expect(json_.is_number_unsigned() && std::in_range<T>(json_.get<std::uint64_t>()),
              "a whole number, not negative");
@@ -59,43 +62,85 @@ class Reader {
  private:
   std::string PathTo(const char* name) const { return path_.empty() ? name : path_ + "." + name; }
   void Expect(bool holds, const char* what) const {
-    if (!holds) throw BadReport("the field " + path_ + " should be " + what);
+    if (!holds) throw BadFile("the field " + path_ + " should be " + what);
   }
 
   const Json& json_;
   std::string path_;
 };
 
-Json Parse(std::string_view text) {
-  if (text.empty()) throw BadReport("it is empty");
-  if (text.substr(0, 4).find('\0') != std::string_view::npos) {
-    throw BadReport("it is binary or UTF-16; a report is JSON in UTF-8");
+// The parser's memory grows with the depth, and a report's is ten.
+void CheckDepth(std::string_view text) {
+  constexpr int kDeepest = 64;
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      in_string = !in_string;
+    } else if (!in_string) {
+      depth += (text[i] == '[' || text[i] == '{') - (text[i] == ']' || text[i] == '}');
+      if (depth > kDeepest)
+        throw BadFile(absl::StrCat("it is nested over the limit of ", kDeepest, " levels"));
+    }
   }
-  if (text.starts_with("cumemshim:")) throw BadReport("it is a text report; give the JSON one");
+}
+
+void CheckIndices(const Summary& summary) {
+  const auto check = [&](std::size_t process) {
+    if (process >= summary.processes.size())
+      throw BadFile(absl::StrCat("it refers to processes[", process, "], which it does not have"));
+  };
+  for (const Spread& spread : summary.spreads) check(spread.most_in);
+  for (const Outlier& outlier : summary.outliers) check(outlier.process);
+  for (const auto* list : {&summary.leaks, &summary.growth}) {
+    for (const SharedFinding& shared : *list)
+      std::for_each(shared.processes.begin(), shared.processes.end(), check);
+  }
+}
+
+Json Parse(std::string_view text) {
+  if (text.empty()) throw BadFile("it is empty");
+  if (text.substr(0, 4).find('\0') != std::string_view::npos) {
+    throw BadFile("it is binary, or UTF-16 without its mark; a report is JSON in UTF-8");
+  }
+  for (const char* start :
+       {"cumemshim:", "<!DOCTYPE html>", "<?xml", "# HELP cumemshim", "## cumemshim"}) {
+    if (text.starts_with(start))
+      throw BadFile("it is a report in another format; give the JSON one");
+  }
+  CheckDepth(text);
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {
-    if (error.byte > text.size()) throw BadReport("it ends too early: the file is cut short");
-    throw BadReport(absl::StrCat("it is not valid JSON at byte ", error.byte));
+    if (error.byte > text.size()) throw BadFile("it ends too early: the file is cut short");
+    throw BadFile(absl::StrCat("it is not valid JSON at byte ", error.byte));
   } catch (const Json::out_of_range&) {
-    throw BadReport("it holds a number that is too large");
+    throw BadFile("it holds a number that is too large");
   }
 }
 
 }  // namespace
 
-Report FromJson(std::string_view text) {
+Summary FromJson(std::string_view text) {
   const Json json = Parse(text);
   if (!json.is_object() || !json.contains("schema") || !json.at("schema").is_number_unsigned()) {
-    throw BadReport("it is not a cumemshim report: it has no schema number");
+    throw BadFile("it is not a cumemshim report: it has no schema number");
   }
   if (const auto schema = json.at("schema").get<std::uint64_t>(); schema != kReportSchema) {
-    throw BadReport(absl::StrCat("it has schema ", schema, " and this version reads schema ",
-                                 kReportSchema, "; a newer cumemshim may open it"));
+    throw BadFile(absl::StrCat("it has schema ", schema, " and this version reads schema ",
+                               kReportSchema, "; a newer cumemshim may open it"));
+  }
+  if (json.contains("processes")) {
+    Summary summary;
+    Reader(json, "").Decode(summary);
+    CheckIndices(summary);
+    return summary;
   }
   Report report;
   Reader(json, "").Decode(report);
-  return report;
+  return Alone(std::move(report));
 }
 
 }  // namespace cumemshim

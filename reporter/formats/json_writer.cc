@@ -46,8 +46,10 @@ class Writer {
 
 }  // namespace
 
-std::string ToJson(Report report) {
-  return Writer::Encode(report).dump(1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
+std::string ToJson(Summary summary) {
+  const OrderedJson json =
+      summary.IsOneProcess() ? Writer::Encode(summary.processes[0]) : Writer::Encode(summary);
+  return json.dump(1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 }  // namespace cumemshim

@@ -22,6 +22,8 @@ std::size_t DisplayableLength(std::string_view text) {
   const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
   const bool breaks_or_reorders =
       (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  // XML has no way to write these two.
+  if (code == 0xfffe || code == 0xffff) return 0;
   return code >= least && code <= 0x10ffff && !is_surrogate && !breaks_or_reorders ? length : 0;
 }
 
@@ -39,9 +41,15 @@ std::string Printable(std::string_view text) {
   return printable;
 }
 
+std::string Clip(const std::string& text, std::size_t most) {
+  if (text.size() <= most) return text;
+  while (most > 0 && (text[most] & 0xc0) == 0x80) --most;
+  return text.substr(0, most) + "...";
+}
+
 std::string JoinLines(const Lines& lines) {
   std::string text;
-  for (const std::string& line : lines) text += "cumemshim: " + Printable(line) + "\n";
+  for (const std::string& line : lines) text.append(kLinePrefix).append(Printable(line)) += '\n';
   return text;
 }
 

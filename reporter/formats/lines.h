@@ -12,6 +12,11 @@ using Lines = std::vector<std::string>;
 // can neither steer a terminal nor forge a line.
 std::string Printable(std::string_view text);
 
+// At most `most` bytes, cut between characters, and "..." if there were more.
+std::string Clip(const std::string& text, std::size_t most);
+
+inline constexpr std::string_view kLinePrefix = "cumemshim: ";
+
 // Makes each line printable, and gives it the "cumemshim: " prefix and a newline.
 std::string JoinLines(const Lines& lines);
 

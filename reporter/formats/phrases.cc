@@ -33,8 +33,14 @@ std::string Callee(const Origin& origin) {
 
 }  // namespace
 
+std::string Label(const Report& report) {
+  return report.job.rank ? absl::StrCat("rank ", *report.job.rank)
+                         : absl::StrCat("pid ", report.pid);
+}
+
 std::string Count(std::uint64_t count, const std::string& noun) {
   if (count == 1) return "1 " + noun;
+  if (noun.ends_with('s')) return absl::StrCat(count, " ", noun, "es");
   return absl::StrCat(count, " ",
                       noun.ends_with('y') ? noun.substr(0, noun.size() - 1) + "ie" : noun, "s");
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "reporter/formats/lines.h"
@@ -12,6 +13,15 @@ namespace cumemshim {
 // Lines that continue a finding start with this.
 inline constexpr const char* kIndent = "        ";
 
+inline constexpr std::size_t kLongestBriefCommand = 100;
+
+template <typename Entry>
+std::span<const Entry> FirstOf(const std::vector<Entry>& entries, std::size_t most) {
+  return {entries.data(), std::min(entries.size(), most)};
+}
+
+// "rank 3", else "pid 812".
+std::string Label(const Report& report);
 // "1 block", "3 blocks".
 std::string Count(std::uint64_t count, const std::string& noun);
 // "Load app.cu:12", else "Load app+0x1a2b", else "app+0x1a2b".

@@ -6,22 +6,19 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "reporter/formats/phrases.h"
 
 namespace cumemshim {
 namespace {
 
-constexpr std::size_t kLongestBriefCommand = 100;
-
 std::string Title(const Report& report, Detail detail) {
-  std::string command = report.command;
-  if (detail == Detail::kBrief && command.size() > kLongestBriefCommand) {
-    std::size_t end = kLongestBriefCommand;
-    while (end > 0 && (command[end] & 0xc0) == 0x80) --end;  // Not inside a character.
-    command = command.substr(0, end) + "...";
-  }
+  const std::string command =
+      Clip(report.command, detail == Detail::kBrief ? kLongestBriefCommand : SIZE_MAX);
   std::string title =
       absl::StrFormat("%s  %s, pid %d, %.1f s", absl::AsciiStrToUpper(report.verdict), command,
                       report.pid, report.seconds);
+  if (report.job.HasPeers())
+    absl::StrAppend(&title, ", ", Label(report), " on ", report.job.hostname);
   if (!report.at_exit) title += report.died ? ", died without a report" : ", still running";
   if (report.complete) absl::StrAppend(&title, ", shim RAM ", FormatBytes(report.shim_memory));
   if (!report.failed_gates.empty()) title += ", gate: " + absl::StrJoin(report.failed_gates, ", ");
@@ -37,24 +34,24 @@ void AddSide(const char* name, const Level& level, const char* moment, Lines& li
 
 }  // namespace
 
-std::string ResultLine(const std::string& verdict, const std::vector<const Report*>& reports) {
+std::string ResultLine(const std::string& verdict, std::span<const Report> reports) {
   std::size_t leaks = 0;
   std::size_t growing = 0;
   Bytes leaked = 0;
   Bytes retained = 0;
   Bytes peak = 0;
   EventCounts events;
-  for (const Report* report : reports) {
-    if (report->at_exit) {
-      leaks += report->leaks.size();
-      leaked += TotalBytes(report->leaks);
+  for (const Report& report : reports) {
+    if (report.at_exit) {
+      leaks += report.leaks.size();
+      leaked += TotalBytes(report.leaks);
     }
-    growing += report->growth.size();
-    retained += TotalBytes(report->retained);
-    for (const DeviceReport& device : report->devices) peak = std::max(peak, device.peak.committed);
-    events.warnings += report->event_counts.warnings;
-    events.ooms += report->event_counts.ooms;
-    events.bad_frees += report->event_counts.bad_frees;
+    growing += report.growth.size();
+    retained += TotalBytes(report.retained);
+    for (const DeviceReport& device : report.devices) peak = std::max(peak, device.peak.committed);
+    events.warnings += report.event_counts.warnings;
+    events.ooms += report.event_counts.ooms;
+    events.bad_frees += report.event_counts.bad_frees;
   }
   return absl::StrFormat(
       "result=%s leaks=%d leaked_bytes=%d peak_committed=%d retained_bytes=%d growth=%d "
@@ -64,13 +61,15 @@ std::string ResultLine(const std::string& verdict, const std::vector<const Repor
       events.bad_frees);
 }
 
-std::string ToText(const Report& report, Detail detail) {
+Lines ToLines(const Report& report, Detail detail) {
   Lines lines = {Title(report, detail)};
   AddFindings(report, detail, lines);
+  AddRegression(report, detail, lines);
   AddEvents(report, detail, lines);
   AddDriverNotes(report, detail, lines);
   AddPeaks(report, detail, lines);
   AddNotes(report, detail, lines);
+  AddGateNotes(report, lines);
   const char* const moment = report.at_exit ? "at exit" : report.died ? "at death" : "now";
   bool any_used = false;
   for (const DeviceReport& device : report.devices) {
@@ -87,8 +86,13 @@ std::string ToText(const Report& report, Detail detail) {
   AddSide("reserved address space", report.address_space, moment, lines);
   if (report.system && (integrated || report.system->floor != 0))
     AddRamTable(*report.system, lines);
-  lines.push_back(ResultLine(report.verdict, {&report}));
-  return JoinLines(lines);
+  lines.push_back(ResultLine(report.verdict, {&report, 1}));
+  if (report.job.HasPeers()) absl::StrAppend(&lines.back(), " rank=", report.job.rank.value_or(0));
+  return lines;
+}
+
+std::string ToText(const Report& report, Detail detail) {
+  return JoinLines(ToLines(report, detail));
 }
 
 }  // namespace cumemshim

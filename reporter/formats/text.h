@@ -1,9 +1,11 @@
 #pragma once
 
+#include <span>
 #include <string>
 
+#include "pool/limit.h"
 #include "reporter/formats/lines.h"
-#include "reporter/report.h"
+#include "reporter/summary.h"
 
 namespace cumemshim {
 
@@ -12,6 +14,15 @@ enum class Detail { kBrief, kFull };
 
 // The verdict, the findings, the table and the line to grep.
 std::string ToText(const Report& report, Detail detail);
+// The same for a job, with its outliers.
+std::string ToText(const Summary& summary, Detail detail);
+// The lines of those, before they are made printable and given their prefix.
+Lines ToLines(const Report& report, Detail detail);
+Lines ToLines(const Summary& summary, Detail detail);
+// As a job, even if it has one process.
+Lines JobLines(const Summary& summary, Detail detail);
+// What changed between two runs.
+std::string DiffText(const Report& before, const Report& after, Limit tolerance);
 
 // What happened, in one line; and that line with the stacks and advice that go with it.
 std::string Headline(const EventReport& event);
@@ -31,6 +42,12 @@ void AddGrowth(const Report& report, Detail detail, Lines& lines,
 // The parts, for the files that write them.
 void AddStack(const Origin& origin, Detail detail, Lines& lines);
 void AddFindings(const Report& report, Detail detail, Lines& lines);
+// Returns the leaks that it showed.
+std::vector<const Finding*> AddLeaks(const Report& report, Detail detail, Lines& lines);
+void AddSuppressionLine(const char* type, const Finding& finding, Lines& lines);
+void AddRegression(const Report& report, Detail detail, Lines& lines);
+void AddGateNotes(const Report& report, Lines& lines);
+void AddUnusedSuppressions(const std::vector<SuppressionReport>& suppressions, Lines& lines);
 void AddEvents(const Report& report, Detail detail, Lines& lines);
 void AddDriverNotes(const Report& report, Detail detail, Lines& lines);
 void AddPeaks(const Report& report, Detail detail, Lines& lines);
@@ -38,6 +55,6 @@ void AddNotes(const Report& report, Detail detail, Lines& lines);
 void AddTable(const DeviceReport& device, const char* moment, Lines& lines);
 
 // "result=fail leaks=1 leaked_bytes=..." for one process, or for several together.
-std::string ResultLine(const std::string& verdict, const std::vector<const Report*>& reports);
+std::string ResultLine(const std::string& verdict, std::span<const Report> reports);
 
 }  // namespace cumemshim

@@ -9,6 +9,7 @@
 #include "reporter/findings/words.h"
 #include "reporter/formats/phrases.h"
 #include "reporter/formats/text.h"
+#include "reporter/gates/suppressions.h"
 
 namespace cumemshim {
 namespace {
@@ -84,9 +85,11 @@ void AddLeak(const Report& report, const Finding& leak, Detail detail, Lines& li
                      "made during static initialisation: if a global's destructor frees it, "
                      "that free may have come after the CUDA runtime shut down"));
   }
+  if (report.at_exit) AddSuppressionLine("leak", leak, lines);
 }
 
-// Returns the leaks that it showed.
+}  // namespace
+
 std::vector<const Finding*> AddLeaks(const Report& report, Detail detail, Lines& lines) {
   std::vector<const Finding*> leaks;
   leaks.reserve(report.leaks.size());
@@ -115,7 +118,9 @@ std::vector<const Finding*> AddLeaks(const Report& report, Detail detail, Lines&
   return leaks;
 }
 
-}  // namespace
+void AddSuppressionLine(const char* type, const Finding& finding, Lines& lines) {
+  lines.push_back(absl::StrCat(kIndent, "to suppress: ", SuppressionFor(type, finding)));
+}
 
 void AddStack(const Origin& origin, Detail detail, Lines& lines) {
   lines.push_back(kIndent + CallChain(origin));
@@ -134,6 +139,7 @@ void AddGrowth(const Report& report, Detail detail, Lines& lines,
     if (room-- == 0) break;
     lines.push_back(Heading("grows ", report, growth) + ", " + Rate(report, growth));
     AddStack(growth.origin, detail, lines);
+    if (report.at_exit) AddSuppressionLine("growth", growth, lines);
   }
 }
 

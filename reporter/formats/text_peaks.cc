@@ -1,7 +1,6 @@
 // Who held memory at the peak, and the scopes' peaks.
 #include <algorithm>
 #include <map>
-#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "reporter/findings/origin.h"
@@ -12,12 +11,7 @@ namespace cumemshim {
 namespace {
 
 constexpr std::size_t kBriefPeaks = 3;
-
-template <typename Entry>
-std::span<const Entry> Shown(const std::vector<Entry>& entries, Detail detail) {
-  return {entries.data(),
-          detail == Detail::kFull ? entries.size() : std::min(entries.size(), kBriefPeaks)};
-}
+constexpr std::size_t kFullPeaks = 20;
 
 void AddOpaqueCaches(const Report& report, Lines& lines) {
   std::map<std::string, Bytes> by_owner;
@@ -48,11 +42,14 @@ void AddPeaks(const Report& report, Detail detail, Lines& lines) {
       std::any_of(report.devices.begin(), report.devices.end(),
                   [](const DeviceReport& device) { return device.frameworks.pytorch.has_value(); });
   if (has_tensors || detail == Detail::kFull) {
-    for (const Finding& holder : Shown(report.peak_holders, detail))
+    for (const Finding& holder :
+         FirstOf(report.peak_holders, detail == Detail::kFull ? kFullPeaks : kBriefPeaks))
       lines.push_back(absl::StrCat("peak  ", AmountAndPlace(holder)));
   }
   AddOpaqueCaches(report, lines);
-  for (const ScopeFigures& scope : Shown(report.scopes, detail)) lines.push_back(ScopeLine(scope));
+  for (const ScopeFigures& scope :
+       FirstOf(report.scopes, detail == Detail::kFull ? SIZE_MAX : kBriefPeaks))
+    lines.push_back(ScopeLine(scope));
 }
 
 }  // namespace cumemshim

@@ -28,31 +28,41 @@ bool IsKnown(std::uint32_t version) { return version >= 1 && version <= kRegionV
 void ReadPart(const Descriptor& file, Region& region, std::size_t offset, std::size_t size) {
   for (char* const bytes = reinterpret_cast<char*>(&region); size != 0;) {
     const ssize_t got = pread(file.get(), bytes + offset, size, static_cast<off_t>(offset));
-    if (got == 0) throw BadReport("it ends too early: the file is cut short");
-    if (got < 0 && errno != EINTR) throw BadReport(std::strerror(errno));
+    if (got == 0) throw BadFile("it ends too early: the file is cut short");
+    if (got < 0 && errno != EINTR) throw BadFile(std::strerror(errno));
     offset += std::max<ssize_t>(got, 0);
     size -= std::max<ssize_t>(got, 0);
+  }
+}
+
+void UpgradeFromVersionOne(Region& region) {
+  // It had PyTorch's total, but not its segments or its tensors' sites.
+  for (DeviceRecord& device : region.devices) device.sees_tensors = false;
+  // Nor did it know who held pinned and managed memory at their own peaks.
+  for (SiteRecord& site : std::span(region.sites).first(region.site_count)) {
+    if (!SideOf(site.kind)) continue;
+    site.epoch = site.bytes_at_peak = site.count_at_peak = 0;
   }
 }
 
 RegionPtr ReadRegion(const Descriptor& file) {
   void* const memory = mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) throw BadReport(std::strerror(errno));
+  if (memory == MAP_FAILED) throw BadFile(std::strerror(errno));
   RegionPtr owner(static_cast<Region*>(memory));
   Region& region = *owner;
 
   ReadPart(file, region, 0, offsetof(Region, process));
   const std::uint32_t version = region.version;
   if (!IsKnown(version)) {
-    throw BadReport(absl::StrCat("it is a state file of version ", region.version,
-                                 " and this cumemshim reads versions 1 to ", kRegionVersion));
+    throw BadFile(absl::StrCat("it is a state file of version ", region.version,
+                               " and this cumemshim reads versions 1 to ", kRegionVersion));
   }
   const std::size_t size = version == 1 ? offsetof(Region, nesting) : sizeof(Region);
   if (struct stat status{};
       fstat(file.get(), &status) == 0 && static_cast<std::size_t>(status.st_size) != size) {
-    throw BadReport(absl::StrCat("it has ", status.st_size, " bytes and a state file has ", size,
-                                 ": it was cut short or added to"));
+    throw BadFile(absl::StrCat("it has ", status.st_size, " bytes and a state file has ", size,
+                               ": it was cut short or added to"));
   }
   // What a site refers to is published before the site, so its count is taken first.
   const std::size_t sites = std::min<std::size_t>(region.site_count, kMaxSites);
@@ -63,10 +73,14 @@ RegionPtr ReadRegion(const Descriptor& file) {
   ReadPart(file, region, offsetof(Region, frames),
            std::min<std::size_t>(region.frame_count, kMaxFrames) * sizeof(Frame));
   ReadPart(file, region, offsetof(Region, text), std::min<std::size_t>(region.text_size, kMaxText));
-  ReadPart(file, region, offsetof(Region, nesting), size - offsetof(Region, nesting));
-  // Version 1 had PyTorch's total, but not its segments or its tensors' sites.
-  for (std::size_t i = 0; version == 1 && i < kMaxDevices; ++i)
-    region.devices[i].sees_tensors = false;
+  if (version == 1) {
+    UpgradeFromVersionOne(region);
+  } else {
+    const std::size_t devices = std::min<std::size_t>(region.device_count, kMaxDevices);
+    ReadPart(
+        file, region, offsetof(Region, nesting),
+        offsetof(Region, timelines) - offsetof(Region, nesting) + devices * sizeof(TimelineRecord));
+  }
   return owner;
 }
 
@@ -86,7 +100,7 @@ bool IsStateFile(const Descriptor& file) {
 }
 
 ProcessState ReadState(const Descriptor& file) {
-  if (!IsStateFile(file)) throw BadReport("it is not a state file");
+  if (!IsStateFile(file)) throw BadFile("it is not a state file");
   const bool locked = IsLocked(file, 0);
   const RegionPtr region = ReadRegion(file);
   const bool was_sound = Repair(*region);
@@ -96,13 +110,21 @@ ProcessState ReadState(const Descriptor& file) {
   // parent's address space, and with it the lock.
   const bool alive = locked && !IsGone(process.pid, process.pid_namespace);
   const auto ledger = std::make_unique<Ledger>(*region, [] { return std::uint64_t{0}; });
+  const JobRecord& job = region->job;
+  Snapshot snapshot = ReadSnapshot(*ledger, Age(process, alive), {});
+  for (DeviceSnapshot& device : snapshot.devices) {
+    if (region->version == 1) device.timeline = {};
+  }
   return {.pid = process.pid,
+          .job = {.rank = job.has_rank ? std::optional(job.rank) : std::nullopt,
+                  .ranks = job.ranks,
+                  .hostname = job.hostname.data()},
           .pid_namespace = process.pid_namespace,
           .command = process.command.data(),
           .group = process.group.data(),
           .alive = alive,
           .lacks_sites = process.is_cut_short || (!was_sound && !alive),
-          .snapshot = ReadSnapshot(*ledger, Age(process, alive), {})};
+          .snapshot = std::move(snapshot)};
 }
 
 std::optional<StateLabel> ReadLabel(const Descriptor& file) {
@@ -122,6 +144,7 @@ std::optional<StateLabel> ReadLabel(const Descriptor& file) {
 
 Report ReportOfState(const ProcessState& state, const LineSource& line_source) {
   Report report{.pid = state.pid,
+                .job = state.job,
                 .command = state.command,
                 .group = state.group,
                 .complete = false,

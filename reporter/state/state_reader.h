@@ -12,6 +12,7 @@ namespace cumemshim {
 
 struct ProcessState {
   std::int64_t pid = 0;
+  Job job;
   std::uint64_t pid_namespace = 0;
   std::string command;
   std::string group;
@@ -22,7 +23,7 @@ struct ProcessState {
 
 // By its first bytes.
 bool IsStateFile(const Descriptor& file);
-// Throws BadReport. The file may be changing, or have been left at any instruction.
+// Throws BadFile. The file may be changing, or have been left at any instruction.
 ProcessState ReadState(const Descriptor& file);
 
 // What it takes to decide whether a file is worth keeping.

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "reporter/report_file.h"
+#include "reporter/files.h"
 
 namespace cumemshim {
 namespace {

@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "pool/budget/cause.h"
 #include "pool/region/fixed_text.h"
+#include "reporter/files.h"
 #include "reporter/formats/json.h"
-#include "reporter/report_file.h"
 #include "reporter/state/life_lock.h"
 #include "reporter/state/state_folder.h"
 #include "reporter/state/state_reader.h"
@@ -39,7 +39,7 @@ std::optional<ProcessState> ReadIfAlive(const std::string& path) {
   const Descriptor file = OpenOwnFile(path, O_RDONLY);
   try {
     if (file && IsLocked(file, 0)) return ReadState(file);
-  } catch (const BadReport&) {
+  } catch (const BadFile&) {
     // It is just being made, or is another version's.
   }
   return std::nullopt;

@@ -4,14 +4,15 @@
 
 #include "include/cumemshim.h"
 #include "pool/settings/size.h"
+#include "reporter/files.h"
+#include "reporter/findings/merge.h"
 #include "reporter/formats/text.h"
-#include "reporter/report_file.h"
+#include "reporter/report_paths.h"
 #include "shim/pressure/callback.h"
 #include "shim/process/export.h"
 #include "shim/process/guard.h"
 #include "shim/process/log.h"
 #include "shim/process/quiet_io.h"
-#include "shim/process/report_paths.h"
 #include "shim/process/reports.h"
 
 namespace cumemshim {
@@ -27,9 +28,10 @@ int ReturnToC(const Work& work) {
   return -1;
 }
 
-Report ReportOfThisMoment() {
+Summary ReportOfThisMoment() {
   Shim* const shim = Shim::Tracking();
-  return MakeReport(shim, shim != nullptr ? shim->settings().fail_on : Gates{}, /*at_exit=*/false);
+  const Configuration none{.job = ThisJob()};
+  return Alone(MakeReport(shim, shim != nullptr ? shim->configuration() : none, /*at_exit=*/false));
 }
 
 // The caller may have been built with an older or a newer header.
@@ -43,9 +45,9 @@ void CopyOut(const Known& known, Known* out, std::size_t size) {
 
 CUMEMSHIM_EXPORT int cumemshim_write_report(const char* path) {
   return ReturnToC([&] {
-    const Report report = ReportOfThisMoment();
-    if (path != nullptr) return SaveReport(report, ExpandReportPath(path));
-    WriteToStderr(ToText(report, Detail::kBrief));
+    const Summary report = ReportOfThisMoment();
+    if (path != nullptr) return SaveReport(report, ExpandPath(path, report.processes[0].job));
+    Print(ToText(report, Detail::kBrief));
     return 0;
   });
 }
@@ -54,7 +56,7 @@ CUMEMSHIM_EXPORT int cumemshim_write_report(const char* path) {
 CUMEMSHIM_EXPORT int cumemshim_write_report_and_summary(const char* path,
                                                         const char* summary_path) {
   return ReturnToC([&] {
-    const Report report = ReportOfThisMoment();
+    const Summary report = ReportOfThisMoment();
     const int error = SaveReport(report, path);
     const QuietIo quiet;
     return error != 0 ? error : WriteFileAtomically(summary_path, ToText(report, Detail::kBrief));
@@ -105,6 +107,36 @@ CUMEMSHIM_EXPORT int cumemshim_end_scope(std::int64_t number, cumemshim_scope* s
               scope, size);
     return 0;
   });
+}
+
+CUMEMSHIM_EXPORT std::int64_t cumemshim_begin_leak_check() {
+  std::int64_t number = 0;
+  const int result = ReturnToC([&] {
+    Shim* const shim = Shim::Get();
+    if (shim == nullptr) return ENODEV;
+    number = shim->leak_checks().Begin(*shim);
+    return number != 0 ? 0 : ENOSPC;
+  });
+  return result == 0 ? number : result;
+}
+
+CUMEMSHIM_EXPORT std::int64_t cumemshim_end_leak_check(std::int64_t number, char* text,
+                                                       std::size_t size) {
+  std::int64_t leaks = 0;
+  const int result = ReturnToC([&] {
+    Shim* const shim = Shim::Get();
+    const std::optional<Report> report =
+        shim != nullptr ? shim->leak_checks().End(*shim, number) : std::nullopt;
+    if (!report) return EINVAL;
+    leaks = std::ssize(report->leaks);
+    if (text == nullptr || size == 0) return 0;
+    Lines lines;
+    AddLeaks(*report, Detail::kBrief, lines);
+    const std::string all = JoinLines(lines);
+    text[all.copy(text, size == 1 ? 0 : all.rfind('\n', size - 2) + 1)] = '\0';
+    return 0;
+  });
+  return result == 0 ? leaks : result;
 }
 
 CUMEMSHIM_EXPORT std::int64_t cumemshim_parse_size(const char* text) {

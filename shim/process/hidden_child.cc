@@ -11,7 +11,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "pool/units.h"
-#include "reporter/report_file.h"
+#include "reporter/files.h"
 
 namespace cumemshim {
 namespace {

@@ -9,13 +9,13 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "reporter/files.h"
+#include "reporter/findings/merge.h"
 #include "reporter/formats/text.h"
-#include "reporter/report_file.h"
 #include "shim/driver/loader.h"
 #include "shim/process/fork_gate.h"
 #include "shim/process/log.h"
 #include "shim/process/quiet_io.h"
-#include "shim/process/report_paths.h"
 #include "shim/process/reports.h"
 #include "shim/system/monitor.h"
 
@@ -33,17 +33,19 @@ std::string RunFile(const Settings& settings, const char* extension) {
 }
 
 // Returns the status that a failed gate asks for, or 0.
-int Publish(const Report& report, const Settings& settings) {
+int Publish(Shim* shim, const Configuration& configuration) {
+  const Settings& settings = configuration.settings;
+  const Summary summary = Alone(MakeReport(shim, configuration, /*at_exit=*/true));
   for (const std::string& path : settings.reports) {
-    if (const int error = SaveReport(report, path); error != 0) {
+    if (const int error = SaveReport(summary, path); error != 0) {
       Log(LogLevel::kWarn, {absl::StrCat("could not write ", path, ": ", std::strerror(error))});
     }
   }
-  if (!settings.run_dir.empty()) SaveReport(report, RunFile(settings, ".json"));
+  if (!settings.run_dir.empty()) SaveReport(summary, RunFile(settings, ".json"));
   FlushHostStdout();
-  LogText(report.verdict == "pass" ? LogLevel::kInfo : LogLevel::kWarn,
-          ToText(report, Detail::kBrief));
-  return report.verdict == "fail" ? settings.exit_code : 0;
+  LogText(summary.verdict == "pass" ? LogLevel::kInfo : LogLevel::kWarn,
+          ToText(summary, Detail::kBrief));
+  return summary.verdict == "fail" ? settings.exit_code : 0;
 }
 
 bool CudaStartedUnseen() {
@@ -60,18 +62,13 @@ bool CudaStartedUnseen() {
 int ReportAtExit() {
   if (Shim* const shim = Shim::Tracking()) {
     StopMonitor();
-    const int status =
-        Publish(MakeReport(shim, shim->settings().fail_on, /*at_exit=*/true), shim->settings());
+    const int status = Publish(shim, shim->configuration());
     shim->state_file().Remove();
     return status;
   }
   if (!CudaStartedUnseen()) return 0;
-  ParsedSettings parsed = ParseSettings(OurVariables(environ));
-  for (const std::string& error : parsed.errors) WriteToStderr(JoinLines({"error: " + error}));
-  if (!parsed.errors.empty()) return kBadSettingStatus;
-  SetLogLevel(parsed.settings.log);
-  for (std::string& path : parsed.settings.reports) path = ExpandReportPath(path);
-  return Publish(MakeReport(nullptr, parsed.settings.fail_on, /*at_exit=*/true), parsed.settings);
+  const Configuration configuration = Configure();
+  return configuration.errors.empty() ? Publish(nullptr, configuration) : kBadSettingStatus;
 }
 
 int GiveUpOnReport() {

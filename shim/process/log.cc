@@ -9,13 +9,16 @@
 
 #include <atomic>
 
-#include "reporter/report_file.h"
+#include "reporter/files.h"
+#include "reporter/formats/console.h"
 #include "shim/process/quiet_io.h"
 
 namespace cumemshim {
 namespace {
 
 constinit std::atomic<LogLevel> threshold = LogLevel::kInfo;
+constinit std::atomic<std::int64_t> rank_label = -1;
+constinit std::atomic<bool> allows_colour = false;
 
 constinit std::optional<std::pair<dev_t, ino_t>> original_stderr;
 
@@ -32,7 +35,7 @@ bool IsSafeToWrite() {
 // spdlog's own stderr sink goes through stdio, whose locks and buffers belong to the host.
 class StderrSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
   void sink_it_(const spdlog::details::log_msg& message) override {
-    WriteToStderr({message.payload.data(), message.payload.size()});
+    Print({message.payload.data(), message.payload.size()});
   }
   void flush_() override {}
 };
@@ -52,7 +55,11 @@ void RememberStderr() {
   original_stderr = {status.st_dev, status.st_ino};
 }
 
-void SetLogLevel(LogLevel level) { threshold = level; }
+void SetUpLog(LogLevel level, const Job& job) {
+  threshold = level;
+  rank_label = job.HasPeers() ? std::int64_t{job.rank.value_or(0)} : -1;
+  allows_colour = AllowsColour();
+}
 
 bool Logs(LogLevel level) { return level <= threshold; }
 
@@ -65,9 +72,16 @@ void LogText(LogLevel level, std::string_view text) {
   logger.log(ToSpdlog(level), spdlog::string_view_t(text.data(), text.size()));
 }
 
+void Print(std::string_view text) {
+  const ErrnoKeeper keep_errno;
+  const std::int64_t rank = rank_label;
+  WriteToStderr(ForConsole(text, rank >= 0 ? std::optional<std::uint32_t>(rank) : std::nullopt,
+                           allows_colour && isatty(STDERR_FILENO) != 0));
+}
+
 void WriteToStderr(std::string_view text) {
   const QuietIo quiet;
-  if (IsSafeToWrite()) WriteAll(STDERR_FILENO, text);
+  if (IsSafeToWrite()) WriteLines(STDERR_FILENO, text);
 }
 
 void SyncStderr() {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <array>
-#include "reporter/report_file.h"
+#include "reporter/files.h"
 
 namespace cumemshim {
 

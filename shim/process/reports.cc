@@ -4,10 +4,11 @@
 
 #include <algorithm>
 
+#include "reporter/files.h"
 #include "reporter/findings/build_report.h"
 #include "reporter/findings/site_index.h"
+#include "reporter/formats/formats.h"
 #include "reporter/formats/phrases.h"
-#include "reporter/report_file.h"
 #include "shim/hooks/unwrapped.h"
 #include "shim/process/own_memory.h"
 #include "shim/process/quiet_io.h"
@@ -50,9 +51,10 @@ std::string CommandLine() {
   return command;
 }
 
-Report MakeReport(Shim* shim, const Gates& gates, bool at_exit) {
+Report MakeReport(Shim* shim, const Configuration& configuration, bool at_exit) {
   const QuietIo quiet;
-  Report report{.pid = getpid(), .command = CommandLine(), .at_exit = at_exit};
+  Report report{
+      .pid = getpid(), .job = configuration.job, .command = CommandLine(), .at_exit = at_exit};
   Snapshot snapshot;
   if (shim != nullptr) {
     // At exit the driver has shut down, and is left alone.
@@ -64,14 +66,20 @@ Report MakeReport(Shim* shim, const Gates& gates, bool at_exit) {
     snapshot = shim->pool().TakeSnapshot();
   }
   report.blind_spots = BlindSpots(shim, report);
-  return BuildReport(std::move(report), snapshot, gates, LinesFromHelper);
+  return BuildReport(std::move(report), snapshot, configuration.criteria, LinesFromHelper);
 }
 
-int SaveReport(const Report& report, const std::string& path) {
-  const std::optional<ReportFormat> format = FormatOfPath(path);
-  if (!format) return EINVAL;
+Report MakeTotals(Shim& shim) {
+  return BuildReport({.pid = getpid(),
+                      .job = shim.configuration().job,
+                      .command = shim.ledger().region().process.command.data(),
+                      .at_exit = false},
+                     ReadTotals(shim.ledger(), shim.ledger().Now()), {}, nullptr);
+}
+
+int SaveReport(const Summary& summary, const std::string& path) {
   const QuietIo quiet;
-  return WriteFileAtomically(path, Render(report, *format));
+  return Save(summary, path);
 }
 
 EventReport DescribeNow(Shim& shim, const Event& event) {

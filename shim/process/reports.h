@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "reporter/report.h"
+#include "reporter/summary.h"
 #include "shim/process/shim.h"
 
 namespace cumemshim {
@@ -10,10 +10,12 @@ namespace cumemshim {
 std::string CommandLine();
 
 // With no shim, a report which says that CUDA was not seen.
-Report MakeReport(Shim* shim, const Gates& gates, bool at_exit);
+Report MakeReport(Shim* shim, const Configuration& configuration, bool at_exit);
+// With no call sites, and no call to CUDA.
+Report MakeTotals(Shim& shim);
 
 // In the format that its extension picks. Returns 0 or an errno.
-int SaveReport(const Report& report, const std::string& path);
+int SaveReport(const Summary& summary, const std::string& path);
 
 // Names one event's sites while the program runs.
 EventReport DescribeNow(Shim& shim, const Event& event);

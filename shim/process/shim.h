@@ -17,6 +17,8 @@
 #include "shim/driver/queries.h"
 #include "shim/kernel/kernel_monitor.h"
 #include "shim/kernel/nvmap_monitor.h"
+#include "shim/process/configuration.h"
+#include "shim/process/leak_checks.h"
 #include "shim/stacks/stack_capture.h"
 #include "shim/state/group_file.h"
 #include "shim/state/state_file.h"
@@ -52,9 +54,10 @@ class Shim {
   void ReadSettings();
   void AttachDevices();
 
-  const Settings& settings() const { return settings_; }
+  const Configuration& configuration() const { return configuration_; }
+  const Settings& settings() const { return configuration_.settings; }
   // Fills in the key's stack.
-  SiteId CaptureSite(const SiteKey& key) { return stacks_.Capture(key, settings_.stack_depth); }
+  SiteId CaptureSite(const SiteKey& key) { return stacks_.Capture(key, settings().stack_depth); }
   // Asks the driver what is free, if `device` is the current one.
   [[gnu::noinline]] void UpdateCapacity(int device);
   // For when it is not. Slow.
@@ -67,7 +70,7 @@ class Shim {
 
   // Counts an allocation call, and returns whether it is the one to refuse.
   bool InjectsFailure() {
-    return settings_.fail_nth != 0 && ++allocation_calls_ == settings_.fail_nth;
+    return settings().fail_nth != 0 && ++allocation_calls_ == settings().fail_nth;
   }
   // Empty unless this process could not join its group.
   const std::string& group_problem() const { return group_problem_; }
@@ -86,6 +89,7 @@ class Shim {
   std::recursive_mutex& slabs_mutex(int device) { return slabs_mutexes_[device]; }
   const GraphReader& graph_reader() const { return graph_reader_; }
   CuptiAudit& audit() { return audit_; }
+  LeakChecks& leak_checks() { return leak_checks_; }
   ContextCosts& context_costs(int device) { return context_costs_[device]; }
   const StateFile& state_file() const { return state_file_; }
 
@@ -100,7 +104,7 @@ class Shim {
 
   std::mutex start_mutex_;
   bool settings_read_ = false;
-  Settings settings_;
+  Configuration configuration_;
   DriverQueries driver_;
   GraphReader graph_reader_;
   CuptiAudit audit_;
@@ -122,6 +126,7 @@ class Shim {
   Fallback fallback_{pool_.ledger(), driver_};
   FreeWait free_wait_{pool_.stores(), pool_.ledger(), audit_};
   Pitches pitches_;
+  LeakChecks leak_checks_;
   std::array<std::recursive_mutex, kMaxDevices> slabs_mutexes_;
 };
 

@@ -11,7 +11,6 @@
 #include "shim/process/guard.h"
 #include "shim/process/lifecycle.h"
 #include "shim/process/log.h"
-#include "shim/process/report_paths.h"
 #include "shim/process/reports.h"
 #include "shim/process/shim.h"
 #include "shim/system/monitor.h"
@@ -22,7 +21,7 @@ namespace {
 // Not exit(): we are inside the runtime's start-up, and its exit handlers would wait for us.
 [[noreturn]] void StopForBadSettings(const Lines& errors) {
   FlushHostStdout();
-  for (const std::string& error : errors) WriteToStderr(JoinLines({"error: " + error}));
+  for (const std::string& error : errors) Print(JoinLines({"error: " + error}));
   _exit(kBadSettingStatus);
 }
 
@@ -51,20 +50,8 @@ void Shim::ReadSettings() {
   const NoCancellation no_cancellation;
   const std::lock_guard lock(start_mutex_);
   if (settings_read_) return;
-  ParsedSettings parsed = ParseSettings(OurVariables(environ));
-  if (!parsed.errors.empty()) StopForBadSettings(parsed.errors);
-  SetLogLevel(parsed.settings.log);
-  for (std::string& path : parsed.settings.reports) {
-    path = ExpandReportPath(path);
-    if (const std::string problem = WhyUnwritable(path); !problem.empty()) {
-      parsed.warnings.push_back(absl::StrCat("the report ", path, " cannot be written: ", problem));
-    }
-  }
-  if (std::string& root = parsed.settings.system_root; !root.empty()) root = AbsolutePath(root);
-  std::string& state_dir = parsed.settings.state_dir;
-  state_dir = state_dir.empty() ? DefaultStateFolder() : AbsolutePath(state_dir);
-  if (!parsed.warnings.empty()) Log(LogLevel::kWarn, parsed.warnings);
-  settings_ = std::move(parsed.settings);
+  configuration_ = Configure();
+  if (!configuration_.errors.empty()) _exit(kBadSettingStatus);
   settings_read_ = true;
 }
 
@@ -73,7 +60,7 @@ void Shim::AttachDevices() {
   const DriverQueries driver = DriverQueries::Resolve();
   const GraphReader graph_reader = GraphReader::Resolve();
   const FreeWait::Functions free_functions = FreeWait::Functions::Resolve();
-  if (settings_.stack_depth != 0) Interpreter::Meet(RTLD_DEFAULT);
+  if (settings().stack_depth != 0) Interpreter::Meet(RTLD_DEFAULT);
   const NoCancellation no_cancellation;
   std::unique_lock lock(start_mutex_);
   if (Tracking() != nullptr || ledger().device_count() != 0) return;
@@ -82,7 +69,7 @@ void Shim::AttachDevices() {
   free_wait_.Use(free_functions);
   std::vector<GpuDescription> gpus = driver_.DescribeGpus();
   if (gpus.empty()) return;
-  CheckBudgetsApply(settings_, gpus);
+  CheckBudgetsApply(settings(), gpus);
   OpenFiles();
   const bool integrated = std::any_of(
       gpus.begin(), gpus.end(), [](const GpuDescription& gpu) { return gpu.info.integrated; });
@@ -90,9 +77,9 @@ void Shim::AttachDevices() {
   for (GpuDescription& gpu : gpus) AddDevice(std::move(gpu));
   tracking_ = this;
   lock.unlock();
-  AnnounceToRun(settings_, state_file_.path());
-  if (integrated || settings_.min_available) StartMonitor(*this);
-  if (settings_.cupti) audit_.Start();
+  AnnounceToRun(settings(), state_file_.path());
+  StartMonitor(*this, /*watches_ram=*/integrated || settings().min_available);
+  if (settings().cupti) audit_.Start();
 }
 
 void Shim::OpenFiles() {
@@ -101,18 +88,21 @@ void Shim::OpenFiles() {
   process.pid_namespace = PidNamespace();
   process.started_on = std::time(nullptr);
   SetText(process.command, CommandLine());
-  SetText(process.group, settings_.group);
-  SetText(process.run_dir, settings_.run_dir);
-  if (settings_.keeps_state) {
-    const std::string problem = state_file_.Open(settings_.state_dir);
+  SetText(process.group, settings().group);
+  SetText(process.run_dir, settings().run_dir);
+  const Job& job = configuration_.job;
+  region_.job = {job.rank.has_value(), job.rank.value_or(0), job.ranks};
+  SetText(region_.job.hostname, job.hostname);
+  if (settings().keeps_state) {
+    const std::string problem = state_file_.Open(settings().state_dir);
     if (!problem.empty()) {
-      Log(LogLevel::kInfo, {"no state file in " + settings_.state_dir +
+      Log(LogLevel::kInfo, {"no state file in " + settings().state_dir +
                             ", so no report if this process is killed: " + problem});
     }
     ledger().sites().SetBacking(&state_file_);
   }
-  if (settings_.group.empty()) return;
-  if (const std::string problem = group_.Join(DefaultStateFolder(), settings_.group);
+  if (settings().group.empty()) return;
+  if (const std::string problem = group_.Join(DefaultStateFolder(), settings().group);
       !problem.empty()) {
     group_problem_ = absl::StrCat(
         "this process has the whole budget to itself, since it could not join the group in ",
@@ -122,33 +112,34 @@ void Shim::OpenFiles() {
 }
 
 void Shim::WatchHost(bool integrated) {
-  system_files_ = std::make_unique<SystemFiles>(settings_.system_root);
+  system_files_ = std::make_unique<SystemFiles>(settings().system_root);
   const RamReading reading = system_files_->Read();
   const Bytes ram = reading.total != kNotKnown
                         ? reading.total
                         : static_cast<Bytes>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
   // A size to warn at is meant for the GPUs.
-  const Limit warn = settings_.warn.bytes == kUnlimited ? settings_.warn : Settings{}.warn;
-  if (settings_.host_budget)
-    ledger().SetHostBudget({settings_.host_budget->Of(ram), warn, group_.Share("host")});
-  pool_.stores().Configure(settings_.pool, settings_.pool_idle,
+  const Limit warn = settings().warn.bytes == kUnlimited ? settings().warn : Settings{}.warn;
+  if (settings().host_budget)
+    ledger().SetHostBudget({settings().host_budget->Of(ram), warn, group_.Share("host")});
+  pool_.stores().Configure(settings().pool, settings().pool_idle,
                            std::min(ram, ledger().region().host_budget));
-  ledger().WatchRam(*system_files_, settings_.min_available ? settings_.min_available->Of(ram) : 0,
-                    warn, integrated);
+  ledger().WatchRam(*system_files_,
+                    settings().min_available ? settings().min_available->Of(ram) : 0, warn,
+                    integrated);
   if (ledger().ram()->Read().limiter == Limiter::kUnknown &&
-      (integrated || settings_.min_available)) {
+      (integrated || settings().min_available)) {
     Log(LogLevel::kWarn,
-        {settings_.system_root + "/proc/meminfo is missing or incomplete: there is no warning "
-                                 "before RAM runs out, and no floor"});
+        {settings().system_root + "/proc/meminfo is missing or incomplete: there is no warning "
+                                  "before RAM runs out, and no floor"});
   }
 }
 
 void Shim::AddDevice(GpuDescription gpu) {
   const int device = ledger().device_count();
-  gpu.info.budget = settings_.BudgetFor(device, gpu.info.uuid, gpu.info.total);
+  gpu.info.budget = settings().BudgetFor(device, gpu.info.uuid, gpu.info.total);
   const bool has_budget = gpu.info.budget != kUnlimited;
 
-  pool_.AddDevice(gpu.info, settings_.warn, has_budget ? group_.Share(gpu.info.uuid) : nullptr);
+  pool_.AddDevice(gpu.info, settings().warn, has_budget ? group_.Share(gpu.info.uuid) : nullptr);
   may_refuse_ |= ledger().account(device).MayRefuse();
   context_costs_[device].Predict(gpu.kernel.resident_threads);
   // Which driver serves an integrated GPU shows when it gets a context. If none does, that shows

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "reporter/report_file.h"
+#include "reporter/files.h"
 #include "reporter/symbols/elf_file.h"
 #include "shim/process/guard.h"
 

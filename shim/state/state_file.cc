@@ -97,7 +97,7 @@ std::string StateFile::Create(const std::string& folder) {
   int error = MovePieces(0, offsetof(Region, sites) + sizeof(SiteRecord));
   if (error == 0)
     error = MovePieces(offsetof(Region, growth), offsetof(Region, growth) + sizeof(GrowthRecord));
-  if (error == 0) error = MovePieces(offsetof(Region, nesting), sizeof(Region));
+  if (error == 0) error = MovePieces(offsetof(Region, nesting), offsetof(Region, timelines));
   return error == 0 ? "" : std::strerror(error);
 }
 

@@ -11,6 +11,7 @@
 #include "shim/process/guard.h"
 #include "shim/process/log.h"
 #include "shim/process/shim.h"
+#include "shim/system/exporter.h"
 
 namespace cumemshim {
 namespace {
@@ -99,16 +100,30 @@ void* Look(void* data) {
   return nullptr;
 }
 
+// Apart from the others, since a slow disk must not hold up a warning.
+void* KeepExporting(void* data) {
+  Shim& shim = static_cast<Monitor*>(data)->shim;
+  LeaveTheHostsDescriptors();
+  for (; !stopped;
+       std::this_thread::sleep_for(std::chrono::seconds(shim.settings().refresh_seconds)))
+    Guard([&] { Export(shim); });
+  return nullptr;
+}
+
 }  // namespace
 
-void StartMonitor(Shim& shim) {
+void StartMonitor(Shim& shim, bool watches_ram) {
+  std::vector<void* (*)(void*)> jobs;
+  if (watches_ram) jobs = {Speak, Look};
+  if (HasExports(shim)) jobs.push_back(KeepExporting);
+  if (jobs.empty()) return;
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   auto* const monitor = new Monitor{shim};
   bool started = true;
-  for (const auto work : {Speak, Look}) {
+  for (const auto work : jobs) {
     pthread_t thread{};
     started = started && pthread_create(&thread, nullptr, work, monitor) == 0;
     if (!started) break;
@@ -117,9 +132,13 @@ void StartMonitor(Shim& shim) {
   }
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   if (!started)
-    Log(LogLevel::kWarn, {"no thread could be started, so RAM is watched only at allocations"});
+    Log(LogLevel::kWarn, {"no thread could be started, so RAM is watched only at allocations, and "
+                          "metrics are written only at exit"});
 }
 
-void StopMonitor() { stopped = true; }
+void StopMonitor() {
+  stopped = true;
+  StopExports();
+}
 
 }  // namespace cumemshim

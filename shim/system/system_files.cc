@@ -4,7 +4,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "pool/system/system_text.h"
-#include "reporter/report_file.h"
+#include "reporter/files.h"
 #include "shim/process/guard.h"
 
 namespace cumemshim {

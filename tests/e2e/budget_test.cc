@@ -100,9 +100,9 @@ TEST(Settings, ReportsGoToEveryFileAndABadPathIsSaidAtTheStart) {
   const Outcome run = RunScenario(
       "ChangeDirectory", {{"CUMEMSHIM_REPORT", "r%r.json, full.txt,none/x.json"}, {"RANK", "7"}});
   EXPECT_EQ(run.Report("r7")["schema"], 1);
-  EXPECT_THAT(ReadText(run.folder / "full.txt"), HasSubstr("result=warn leaks=1"));
+  EXPECT_THAT(ReadText(run.folder / "full.rank7.txt"), HasSubstr("result=warn leaks=1"));
   EXPECT_THAT(run.err.substr(0, run.err.find('\n')),
-              HasSubstr("x.json cannot be written: No such"));
+              HasSubstr("x.rank7.json cannot be written: No such"));
 }
 
 }  // namespace

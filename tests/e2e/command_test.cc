@@ -7,11 +7,6 @@
 namespace e2e {
 namespace {
 
-Outcome Cumemshim(Arguments arguments) {
-  arguments.insert(arguments.begin(), Command());
-  return RunPlain(arguments);
-}
-
 TEST(RunCommand, FlagsAreTheSettings) {
   const Outcome run = Cumemshim({"run", "--budget", "2G", "--fail-on", "oom", "--exit-code", "7",
                                  "--report", "exit.json", "--", Program("scenarios"), "FillPlain"});

@@ -92,6 +92,12 @@ std::string ReadText(const fs::path& path) {
   return text.str();
 }
 
+std::string NewFile(const std::string& contents) {
+  const fs::path path = NewFolder() / "file";
+  std::ofstream(path) << contents;
+  return path;
+}
+
 Outcome RunPlain(Arguments arguments, Environment environment) {
   if (!OnGpu()) {
     environment.try_emplace("LD_LIBRARY_PATH", Root() + "/tests/sim");
@@ -131,6 +137,11 @@ Outcome RunWatched(Arguments arguments, Environment environment) {
   arguments.insert(arguments.begin(), Program("watch"));
   environment.try_emplace("SIMGPU_SHARED", "card");
   return RunShimmed(arguments, environment);
+}
+
+Outcome Cumemshim(Arguments arguments, const Environment& environment) {
+  arguments.insert(arguments.begin(), Command());
+  return RunPlain(arguments, environment);
 }
 
 Json StateOf(const Outcome& run) {

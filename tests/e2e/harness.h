@@ -40,6 +40,8 @@ std::string PythonHome(const std::string& version);
 // A new folder, removed when the tests end.
 std::filesystem::path NewFolder();
 std::string ReadText(const std::filesystem::path& path);
+// In a new folder. Returns its path.
+std::string NewFile(const std::string& contents);
 
 struct Outcome {
   int status = 0;  // 128 + N after signal N.
@@ -66,6 +68,7 @@ Outcome RunScenario(const std::string& name, const Environment& environment = {}
 Outcome RunExactly(const std::string& name, const Environment& environment = {});
 // RunShimmed, with NVML polled from outside for the fact "watched_peak".
 Outcome RunWatched(Arguments arguments, Environment environment);
+Outcome Cumemshim(Arguments arguments, const Environment& environment = {});
 // `cumemshim report --format json` on the one state file that a run left.
 Json StateOf(const Outcome& run);
 Environment Budget(const std::string& size);

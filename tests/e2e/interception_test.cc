@@ -87,6 +87,8 @@ TEST(Linkage, ExportsOnlyTheHooksAndTheCApi) {
       "cumemshim_get_usage",
       "cumemshim_begin_scope",
       "cumemshim_end_scope",
+      "cumemshim_begin_leak_check",
+      "cumemshim_end_leak_check",
       "cumemshim_parse_size",
       "cumemshim_set_pressure_callback",
       "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"};

@@ -138,5 +138,18 @@ def pins_a_segment():
         assert len(kept) == 1
 
 
+def data_parallel():
+    """Under torchrun. NCCL refuses two ranks on one GPU."""
+    torch.distributed.init_process_group("gloo")
+    rank = torch.distributed.get_rank()
+    model = nn.parallel.DistributedDataParallel(nn.Linear(1024, 1024).cuda())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    inputs = torch.randn(1024 + rank * 16384, 1024, device="cuda")
+    for _ in range(5):
+        train(model, optimizer, inputs, inputs.argmax(1))
+    sys.stdout.write(f"peak{rank}={torch.cuda.max_memory_allocated()}\n")
+    torch.distributed.destroy_process_group()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

@@ -2,7 +2,7 @@
 # on a real driver.
 add_compile_options(-g)
 
-add_executable(scenarios budget_scenarios.cc family_scenarios.cc graph_scenarios.cc
+add_executable(scenarios budget_scenarios.cc family_scenarios.cc gate_scenarios.cc graph_scenarios.cc
                host_scenarios.cc kernels.cc leak_scenarios.cc ledger_scenarios.cc
                model_scenarios.cc group_scenarios.cc pressure_scenarios.cc problem_scenarios.cc
                ram_scenarios.cc reuse_scenarios.cc route_scenarios.cc rule_scenarios.cc scenario.cc

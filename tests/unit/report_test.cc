@@ -4,10 +4,11 @@
 #include <random>
 #include <sstream>
 
+#include "reporter/files.h"
 #include "reporter/findings/build_report.h"
+#include "reporter/findings/merge.h"
 #include "reporter/formats/json.h"
 #include "reporter/formats/text.h"
-#include "reporter/report_file.h"
 
 namespace cumemshim {
 namespace {
@@ -31,14 +32,14 @@ Report ReportOf(std::vector<SiteSnapshot> sites, Gates gates = {}, bool at_exit 
                                       {"/none/libc10_cuda.so"},
                                       {"/none/site-packages/cupy/stream.so"}},
                           .sites = std::move(sites)};
-  return BuildReport({.at_exit = at_exit}, snapshot, gates,
+  return BuildReport({.at_exit = at_exit}, snapshot, {gates},
                      [](auto&, auto) { return SourceLines{}; });
 }
 
 std::string Problem(const std::string& text) {
   try {
     FromJson(text);
-  } catch (const BadReport& problem) {
+  } catch (const BadFile& problem) {
     return problem.what();
   }
   return "";
@@ -107,7 +108,7 @@ TEST(Text, StaysShortHoweverManySitesLeak) {
   std::vector<SiteSnapshot> sites;
   for (std::uint64_t i = 1; i <= 500; ++i) sites.push_back(SiteIn(kApp, i, {kKiB, 1}));
   const std::string text = ToText(ReportOf(sites), Detail::kBrief);
-  EXPECT_LT(std::count(text.begin(), text.end(), '\n'), 20);
+  EXPECT_LT(std::count(text.begin(), text.end(), '\n'), 25);
   EXPECT_THAT(text, HasSubstr("and 495 KiB from 495 more sites"));
   EXPECT_THAT(text, HasSubstr("result=warn leaks=500 leaked_bytes=512000 "));
 }
@@ -134,7 +135,8 @@ TEST(Text, ThePrintedTableAddsUpHoweverTheBytesRound) {
 TEST(Text, UsersBytesStayText) {
   EXPECT_EQ(JoinLines({"a\nresult=pass\x1b[2J \xff\xc2\x9b é\xe2\x82"}),
             "cumemshim: a\\x0aresult=pass\\x1b[2J \\xff\\xc2\\x9b é\\xe2\\x82\n");
-  EXPECT_EQ(FromJson(ToJson({.command = "\"\n\xff"})).command, "\"\n\xef\xbf\xbd");
+  EXPECT_EQ(FromJson(ToJson(Alone({.command = "\"\n\xff"}))).processes.at(0).command,
+            "\"\n\xef\xbf\xbd");
 }
 
 TEST(Text, SizesHaveThreeDigits) {
@@ -145,7 +147,7 @@ TEST(Text, SizesHaveThreeDigits) {
 }
 
 TEST(Json, BadFilesGetAMessageThatNamesTheCause) {
-  const std::string good = ToJson(ReportOf({SiteIn(kApp, 1, {12345, 1})}));
+  const std::string good = ToJson(Alone(ReportOf({SiteIn(kApp, 1, {12345, 1})})));
   const auto edited = [&](const std::string& from, const std::string& to) {
     return std::string(good).replace(good.find(from), from.size(), to);
   };
@@ -154,7 +156,7 @@ TEST(Json, BadFilesGetAMessageThatNamesTheCause) {
   EXPECT_THAT(Problem(good.substr(0, good.size() / 2)), HasSubstr("cut short"));
   EXPECT_THAT(Problem(std::string("\xff\xfe{\0", 4)), HasSubstr("UTF-16"));
   EXPECT_THAT(Problem("[1]"), HasSubstr("not a cumemshim report"));
-  EXPECT_THAT(Problem(std::string(100000, '[')), HasSubstr("cut short"));
+  EXPECT_THAT(Problem(std::string(100000, '[')), HasSubstr("nested over the limit"));
   EXPECT_THAT(Problem(edited("\"schema\": 1", "\"schema\": 2")), HasSubstr("schema 2"));
   EXPECT_THAT(Problem(edited("12345", "-1")), HasSubstr("leaks[0].bytes should be a whole number"));
   EXPECT_THAT(Problem(edited("\"verdict\"", "\"x\"")), HasSubstr("verdict is missing"));

@@ -74,10 +74,11 @@ TEST(Settings, ABadBudgetIsRefusedWithItsLikelyMeaning) {
 TEST(Settings, EverySettingRefusesNonsense) {
   for (const SettingInfo& setting : AllSettings()) {
     const std::string name = std::string("CUMEMSHIM_") + setting.name;
-    const std::string nonsense =
-        name.ends_with("_GROUP") || name.ends_with("_DIR") || name.ends_with("_ROOT")
-            ? std::string(5000, 'x')
-            : "non.sense";
+    const std::string nonsense = name.ends_with("_GROUP") || name.ends_with("_DIR") ||
+                                         name.ends_with("_ROOT") || name.ends_with("_BASELINE") ||
+                                         name.ends_with("_SUPPRESSIONS")
+                                     ? std::string(5000, 'x')
+                                     : "non.sense";
     EXPECT_THAT(ParseSettings({{name, nonsense}}).errors, ElementsAre(HasSubstr(name)));
     EXPECT_THAT(ParseSettings({{name, ""}}).errors, IsEmpty());
   }
@@ -93,8 +94,23 @@ TEST(Settings, WordsAreCaseBlind) {
   EXPECT_EQ(parsed.settings.log, LogLevel::kDebug);
 }
 
-TEST(Settings, AProtectionThatThisVersionLacksIsAnError) {
-  EXPECT_THAT(ParseSettings({{"CUMEMSHIM_BASELINE", "old.json"}}).errors, testing::SizeIs(1));
+TEST(Settings, AToleranceIsAShareOrASize) {
+  const auto parse = [](const char* value) {
+    return ParseSettings({{"CUMEMSHIM_TOLERANCE", value}});
+  };
+  EXPECT_EQ(parse("2.5 %").settings.tolerance.share, 0.025);
+  EXPECT_EQ(parse("300%").settings.tolerance.share, 3);
+  EXPECT_EQ(parse("64m").settings.tolerance, Limit{64 * kMiB});
+  for (const char* none : {"0", "0%"}) EXPECT_EQ(parse(none).settings.tolerance, Limit{0});
+  for (const char* bare : {"5", "0.05"})
+    EXPECT_THAT(parse(bare).errors, ElementsAre(HasSubstr("did you mean 5%?")));
+  for (const char* bad : {"-5%", "nan%", "inf%", "%", "1,5%"})
+    EXPECT_THAT(parse(bad).errors, testing::SizeIs(1)) << bad;
+}
+
+TEST(Settings, AGateThatCouldNotFailIsAnError) {
+  EXPECT_THAT(ParseSettings({{"CUMEMSHIM_FAIL_ON", "regression"}}).errors,
+              ElementsAre(HasSubstr("CUMEMSHIM_BASELINE")));
   EXPECT_THAT(ParseSettings({{"CUMEMSHIM_failon", "leak"}}).warnings,
               ElementsAre(HasSubstr("nearest is CUMEMSHIM_FAIL_ON")));
 }

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "reporter/findings/merge.h"
 #include "reporter/formats/json.h"
 #include "reporter/formats/text.h"
 #include "reporter/state/state_reader.h"
@@ -16,8 +17,9 @@ namespace {
 // a new kRegionVersion, and a reader for the old one.
 TEST(StateFormat, KeepsItsLayout) {
   EXPECT_EQ(kRegionVersion, 2);
-  EXPECT_EQ(sizeof(Region) - offsetof(Region, nesting), 2560);
-  // Version 1 is all but that.
+  EXPECT_EQ(offsetof(Region, timelines) - offsetof(Region, nesting), 2672);
+  EXPECT_EQ(sizeof(Region) - offsetof(Region, timelines), 64 * 3 * 4112);
+  // Version 1 is all but those.
   EXPECT_THAT((std::array{sizeof(ProcessRecord), sizeof(DeviceRecord), sizeof(Event),
                           sizeof(PoolRecord), sizeof(SiteRecord), sizeof(GrowthRecord),
                           offsetof(Region, sites), offsetof(Region, nesting)}),
@@ -67,7 +69,9 @@ TEST_F(StoredRegion, IsReadOrRefusedWhateverItsBytes) {
       {offsetof(Region, growth) + sizeof(GrowthRecord), 64},
       {offsetof(Region, frames), 24},
       {offsetof(Region, text), 64},
-      {offsetof(Region, nesting), sizeof(NestingRecord)}};
+      {offsetof(Region, nesting), sizeof(NestingRecord)},
+      {offsetof(Region, job), sizeof(JobRecord)},
+      {offsetof(Region, timelines), 24}};
   std::mt19937 random(1);
   int read = 0;
   for (int round = 0; round < 400; ++round) {
@@ -81,11 +85,11 @@ TEST_F(StoredRegion, IsReadOrRefusedWhateverItsBytes) {
     try {
       const Report report =
           ReportOfState(ReadState(file), [](auto&, auto) { return SourceLines{}; });
-      EXPECT_THAT(ToText(FromJson(ToJson(report)), Detail::kFull),
+      EXPECT_THAT(ToText(FromJson(ToJson(Alone(report))), Detail::kFull),
                   testing::HasSubstr("result=warn"));
       EXPECT_TRUE(round % 40 != 0 || TotalBytes(report.leaks) == 300);
       ++read;
-    } catch (const BadReport& problem) {
+    } catch (const BadFile& problem) {
       EXPECT_THAT(problem.what(), testing::ContainsRegex("state file|should be"));
     }
   }

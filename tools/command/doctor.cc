@@ -6,10 +6,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "pool/system/system_text.h"
+#include "reporter/files.h"
 #include "reporter/formats/json.h"
-#include "reporter/report_file.h"
 #include "tools/command/commands.h"
 #include "tools/command/doctor_probe.h"
+#include "tools/command/inputs.h"
 #include "tools/command/launch.h"
 #include "tools/command/witness.h"
 
@@ -34,7 +35,7 @@ class Doctor {
         // A context is judged by a prediction, which errs high.
         CheckBudget(Checkpoint("before").devices[0].now.Committed() * 3 / 2 + kBudgetRoom);
       }
-    } catch (const BadReport& problem) {
+    } catch (const BadFile& problem) {
       Check("the test program runs under the shim", false,
             absl::StrCat(ending_, "; its report: ", problem.what()));
     }
@@ -79,8 +80,8 @@ class Doctor {
   }
 
   Report Checkpoint(const std::string& name) const {
-    Report report = LoadReport(folder_.path() / (name + ".json"));
-    if (report.devices.empty()) throw BadReport("the shim did not see CUDA start");
+    Report report = LoadReport(folder_.path() / (name + ".json")).processes.at(0);
+    if (report.devices.empty()) throw BadFile("the shim did not see CUDA start");
     return report;
   }
 

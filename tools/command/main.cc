@@ -3,6 +3,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "reporter/formats/json.h"
 #include "tools/command/commands.h"
 #include "tools/command/doctor_probe.h"
 
@@ -11,10 +12,31 @@ namespace {
 
 constexpr const char* kExamples = R"(Examples:
   cumemshim run -- ./app
-  cumemshim run --budget 4GiB --fail-on leak --report report.json -- python train.py
   cumemshim report report.json
-  cumemshim report        # this user's running and killed processes
-  cumemshim doctor)";
+  cumemshim diff main.json branch.json
+  cumemshim top
+  cumemshim doctor
+Each command has its own --help.)";
+
+constexpr const char* kRunExamples = R"(Examples:
+  cumemshim run --budget 4GiB --report report.html -- python train.py
+  cumemshim run --fail-on leak,regression --baseline main.json --report junit.xml -- ./tests
+  cumemshim run --report job.json -- torchrun --nproc-per-node 8 train.py
+The status is the program's; 86 if that is 0 and a gate fails; 2 for a bad flag or file.)";
+
+constexpr const char* kReportExamples = R"(Examples:
+  cumemshim report                           # this user's running and killed processes
+  cumemshim report job.rank*.json            # one summary, with the outliers
+  cumemshim report -o report.html job.json
+  cumemshim report --format markdown job.json >> "$GITHUB_STEP_SUMMARY")";
+
+constexpr const char* kDiffExamples = R"(Examples:
+  cumemshim diff main.json branch.json
+  cumemshim diff --tolerance 5% main.json branch.json    # status 86 if a peak rose by more)";
+
+constexpr const char* kTopExamples = R"(Examples:
+  cumemshim top
+  cumemshim top --once > now.txt)";
 
 void AddSettingFlags(CLI::App& run, Variables& flags) {
   for (const SettingInfo& setting : AllSettings()) {
@@ -43,19 +65,53 @@ int Main(int argc, char** argv) {
   AddSettingFlags(*run, flags);
   run->add_option("PROGRAM", program, "the program and its arguments, after --");
   run->positionals_at_end();
+  run->footer(kRunExamples);
 
   std::vector<std::string> files;
-  std::string format = "text";
+  std::string format;
+  std::string output;
+  bool each = false;
   CLI::App* const report =
-      app.add_subcommand("report", "Print JSON reports and state files, with whole stacks");
-  report->add_option("--format", format, "the format to print")
-      ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
+      app.add_subcommand("report", "Print or convert reports and state files; several are merged");
+  report
+      ->add_option("--format", format,
+                   "text, json, html, junit, markdown or openmetrics (default: by the output's "
+                   "extension, or text)")
+      ->type_name("FORMAT");
+  report->add_option("-o,--output", output, "the file to write (default: stdout)")
+      ->type_name("FILE");
+  report->add_flag("--each", each, "in text, print each process before their summary");
   report->add_option("FILE", files,
-                     "reports from CUMEMSHIM_REPORT, state files, or folders of state files "
-                     "(default: the state folder)");
+                     "JSON reports, state files, or folders of either (default: the state folder)");
+  report->footer(kReportExamples);
 
+  std::string old_file;
+  std::string new_file;
+  std::string tolerance;
+  CLI::App* const diff =
+      app.add_subcommand("diff", "Show what changed between two reports, by call site");
+  diff->add_option("OLD", old_file, "a JSON report or a state file")->required();
+  diff->add_option("NEW", new_file, "another")->required();
+  diff->add_option("--tolerance", tolerance, "fail if a peak rose by more than this share or size")
+      ->type_name("SIZE");
+  diff->footer(kDiffExamples);
+
+  std::string state_dir;
+  double interval = 1;
+  bool once = false;
+  CLI::App* const top = app.add_subcommand("top", "Watch this user's processes");
+  top->add_option("--state-dir", state_dir, "the folder of their state files")->type_name("FOLDER");
+  top->add_option("--interval", interval, "seconds between updates (default: 1)")
+      ->check(CLI::Range(0.1, 3600.0).description(""))
+      ->type_name("SECONDS");
+  top->add_flag("--once", once, "print one table, as when the output is not a terminal");
+  top->footer(kTopExamples);
+
+  CLI::App* const schema = app.add_subcommand("schema", "Print the JSON Schema of the reports");
+  schema->footer("");
   CLI::App* const doctor =
       app.add_subcommand("doctor", "Check that the shim works on this machine's GPU");
+  doctor->footer("");
   std::string task;
   std::string folder;
   CLI::App* const probe = app.add_subcommand("probe")->group("");
@@ -76,8 +132,17 @@ int Main(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kUsageStatus;
   }
   if (report->parsed()) {
-    return ReportCommand(files, format == "json" ? ReportFormat::kJson : ReportFormat::kText);
+    const std::optional<ReportFormat> chosen = !format.empty()  ? FormatNamed(format)
+                                               : output.empty() ? ReportFormat::kText
+                                                                : FormatOfPath(output);
+    if (chosen) return ReportCommand(files, *chosen, each, output);
+    Say({"\"" + (format.empty() ? output : format) +
+         "\" names no format; give --format text, json, html, junit, markdown or openmetrics"});
+    return kUsageStatus;
   }
+  if (diff->parsed()) return DiffCommand(old_file, new_file, tolerance);
+  if (top->parsed()) return TopCommand(state_dir, interval, once);
+  if (schema->parsed()) return Show(JsonSchema(), /*is_text=*/false) ? 0 : kUsageStatus;
   if (doctor->parsed()) return DoctorCommand();
   if (probe->parsed()) return ProbeCommand(task, folder);
   if (lines->parsed()) return LinesCommand(binary);

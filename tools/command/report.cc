@@ -1,76 +1,93 @@
-#include <cerrno>
+#include <algorithm>
 #include <cstring>
-
-#include <fcntl.h>
-#include <unistd.h>
 #include <filesystem>
-#include "reporter/formats/json.h"
-#include "reporter/report_file.h"
+#include <set>
+
+#include "reporter/files.h"
+#include "reporter/findings/merge.h"
+#include "reporter/formats/formats.h"
 #include "reporter/state/state_folder.h"
-#include "reporter/state/state_reader.h"
 #include "tools/command/commands.h"
+#include "tools/command/inputs.h"
 
 namespace cumemshim {
 namespace {
 
-constexpr Bytes kLargestReport = kGiB;
+struct Loaded {
+  std::vector<Summary> files;
+  bool is_whole = true;
+};
 
-// Passes over those that are still being made.
-std::vector<std::string> StateFilesIn(const std::string& folder) {
-  std::vector<std::string> files = FilesIn(folder, kStateExtension);
-  std::erase_if(files, [](const std::string& path) {
-    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    return !IsStateFile(file);
-  });
-  return files;
-}
-
-std::string StateFolder() {
-  const std::string chosen = ParseSettings(OurVariables(environ)).settings.state_dir;
-  return chosen.empty() ? DefaultStateFolder() : chosen;
-}
-
-}  // namespace
-
-Report LoadReport(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) throw BadReport(std::strerror(errno));
-  if (IsStateFile(file)) return ReportOfState(ReadState(file), LinesOf);
-  std::string text;
-  if (!ReadAll(file.get(), kLargestReport, text)) throw BadReport(std::strerror(errno));
-  if (text.size() > kLargestReport) {
-    throw BadReport("it is over the limit of " + FormatBytes(kLargestReport));
-  }
-  return FromJson(text);
-}
-
-int ReportCommand(std::vector<std::string> paths, ReportFormat format) {
-  const bool by_default = paths.empty();
-  if (by_default) paths.push_back(StateFolder());
-  int status = 0;
+Loaded LoadAll(const std::vector<std::string>& paths, bool by_default) {
+  Loaded loaded;
   std::vector<std::string> files;
   for (const std::string& path : paths) {
     std::error_code ignored;
     const bool is_folder = by_default || std::filesystem::is_directory(path, ignored);
-    const std::vector<std::string> found = is_folder ? StateFilesIn(path) : std::vector{path};
+    std::vector<std::string> found = is_folder ? StateFilesIn(path) : std::vector{path};
+    if (found.empty() && !by_default) found = FilesIn(path, ".json");
     if (found.empty()) {
-      Say({"there is no state file in " + path});
-      status = kUsageStatus;
+      Say({"there is no state file in " + path + (by_default ? "" : ", nor a JSON report")});
+      loaded.is_whole = false;
     }
     files.insert(files.end(), found.begin(), found.end());
   }
-
+  Progress progress("reading", files.size());
   for (const std::string& path : files) {
+    progress.Step();
     try {
-      std::fputs(Render(LoadReport(path), format).c_str(), stdout);
-    } catch (const BadReport& problem) {
+      loaded.files.push_back(LoadReport(path));
+    } catch (const BadFile& problem) {
       Say({"cannot read " + path + ": " + problem.what()});
-      status = kUsageStatus;
+      loaded.is_whole = false;
     }
   }
-  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
-  Say({std::string("cannot write the output: ") + std::strerror(errno)});
-  return kUsageStatus;
+  return loaded;
+}
+
+// A wildcard may take in both the ranks' files and the merged one, so repeats are dropped.
+Summary Combine(std::vector<Summary> files) {
+  if (files.size() == 1) return std::move(files[0]);
+  Summary all;
+  std::set<std::tuple<std::string, std::int64_t, std::optional<std::uint32_t>, double>> seen;
+  for (Summary& file : files) {
+    all.failed_gates.insert(all.failed_gates.end(), file.failed_gates.begin(),
+                            file.failed_gates.end());
+    all.unreported.insert(all.unreported.end(), file.unreported.begin(), file.unreported.end());
+    for (Report& report : file.processes) {
+      if (seen.emplace(report.job.hostname, report.pid, report.job.rank, report.seconds).second)
+        all.processes.push_back(std::move(report));
+    }
+  }
+  return Merge(std::move(all), Ranks::kAll);
+}
+
+// Such processes have nothing to do with each other.
+bool AreStrays(const Summary& summary) {
+  return std::all_of(summary.processes.begin(), summary.processes.end(),
+                     [](const Report& report) { return !report.complete && !report.job.rank; });
+}
+
+}  // namespace
+
+int ReportCommand(std::vector<std::string> paths, ReportFormat format, bool each,
+                  const std::string& output) {
+  const bool by_default = paths.empty();
+  if (by_default) paths.push_back(StateFolder());
+  Loaded loaded = LoadAll(paths, by_default);
+  if (loaded.files.empty()) return kUsageStatus;
+  Summary summary = Combine(std::move(loaded.files));
+
+  const bool is_text = format == ReportFormat::kText;
+  std::string text;
+  if (is_text && !summary.IsOneProcess() && (each || AreStrays(summary))) {
+    for (const Report& report : summary.processes) text += Render(Alone(report), format);
+  }
+  text += Render(summary, format);
+  if (output.empty()) return Show(text, is_text) && loaded.is_whole ? 0 : kUsageStatus;
+  const int error = WriteFileAtomically(output, text);
+  if (error != 0) Say({"cannot write " + output + ": " + std::strerror(error)});
+  return error == 0 && loaded.is_whole ? 0 : kUsageStatus;
 }
 
 }  // namespace cumemshim

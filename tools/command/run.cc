@@ -11,6 +11,10 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "reporter/gates/criteria.h"
+#include "reporter/report_paths.h"
 #include "tools/command/commands.h"
 #include "tools/command/launch.h"
 #include "tools/command/tree_summary.h"
@@ -34,13 +38,52 @@ int DieLike(int signal) {
   return 128 + signal;
 }
 
+// Before the program starts, which may be long before it starts CUDA. A path that depends on the
+// process is left to it.
+void CheckFiles(Settings settings, Lines& errors) {
+  const auto varies = [](const std::string& path) {
+    return HasField(path, 'p') || HasField(path, 'r') || HasField(path, 'h');
+  };
+  const Job job = ThisJob();
+  for (std::string* path : {&settings.baseline, &settings.suppressions}) {
+    if (varies(*path)) path->clear();
+  }
+  LoadCriteria(settings, job, errors);
+  for (const std::string& pattern : settings.reports) {
+    if (varies(pattern.substr(0, pattern.rfind('/') + 1))) continue;
+    if (const std::string problem = WhyUnwritable(ExpandPath(pattern, job)); !problem.empty())
+      errors.push_back(problem);
+  }
+}
+
+// They then mean the same to a process that has changed directory, and to us afterwards.
+void AnchorPaths(const Settings& settings) {
+  const auto anchored = [](const std::string& pattern) {
+    return pattern.empty() || pattern.starts_with('/')
+               ? pattern
+               : absl::StrReplaceAll(AbsolutePath(""), {{"%", "%%"}}) + pattern;
+  };
+  // The list has no way to write a comma.
+  if (AbsolutePath("").find(',') == std::string::npos) {
+    std::vector<std::string> reports = settings.reports;
+    for (std::string& pattern : reports) pattern = anchored(pattern);
+    if (!reports.empty()) setenv("CUMEMSHIM_REPORT", absl::StrJoin(reports, ",").c_str(), 1);
+  }
+  if (!settings.baseline.empty())
+    setenv("CUMEMSHIM_BASELINE", anchored(settings.baseline).c_str(), 1);
+  if (!settings.suppressions.empty())
+    setenv("CUMEMSHIM_SUPPRESSIONS", anchored(settings.suppressions).c_str(), 1);
+}
+
 }  // namespace
 
 int RunCommand(const Variables& flags, std::vector<std::string> program) {
   for (const auto& [variable, value] : flags) setenv(variable.c_str(), value.c_str(), 1);
-  const ParsedSettings parsed = ParseSettings(OurVariables(environ));
+  ParsedSettings parsed = ParseSettings(OurVariables(environ));
+  CheckFiles(parsed.settings, parsed.errors);
   for (const std::string& error : parsed.errors) Say({"error: " + error});
   if (!parsed.errors.empty()) return kBadSettingStatus;
+  AnchorPaths(parsed.settings);
 
   int status = 0;
   bool gate_failed = false;

@@ -1,16 +1,22 @@
 #include "tools/command/tree_summary.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
+#include <climits>
+#include <cstring>
 #include <set>
 
-#include <fcntl.h>
-#include <climits>
 #include "absl/strings/str_cat.h"
-#include "reporter/formats/json.h"
+#include "reporter/files.h"
+#include "reporter/findings/merge.h"
+#include "reporter/formats/formats.h"
+#include "reporter/formats/phrases.h"
 #include "reporter/formats/text.h"
-#include "reporter/report_file.h"
+#include "reporter/report_paths.h"
 #include "reporter/state/state_reader.h"
 #include "tools/command/commands.h"
+#include "tools/command/inputs.h"
 
 namespace cumemshim {
 namespace {
@@ -18,109 +24,104 @@ namespace {
 // Loader workers die by the dozen.
 constexpr std::size_t kMostDeathReports = 4;
 
-struct Unfinished {
-  std::string path;
-  ProcessState state;
-};
-
-struct Tree {
-  std::vector<Report> reports;
-  std::vector<Unfinished> dead;  // The largest first.
-  Lines unreported;
-
-  std::size_t size() const { return reports.size() + dead.size() + unreported.size(); }
-};
-
-Bytes Committed(const ProcessState& state) {
+struct Death {
   Bytes committed = 0;
-  for (const DeviceSnapshot& device : state.snapshot.devices)
-    committed += device.figures.now.Committed();
-  return committed;
-}
+  std::string notice;
+  Lines report;
+};
 
-void AddUnfinished(const std::filesystem::path& started, Tree& tree) {
+void AddUnfinished(const std::filesystem::path& started, Summary& summary,
+                   std::vector<Death>& deaths) {
   const std::string name = started.stem();
   const std::string process = "pid " + name.substr(0, name.find('-'));
   std::string path;
   ReadFile(started, PATH_MAX, path);
   try {
-    ProcessState state = ReadState(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)));
+    const ProcessState state = ReadState(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)));
     if (state.alive)
-      return tree.unreported.push_back(process + " is still running; see cumemshim report " + path);
-    tree.dead.push_back({path, std::move(state)});
-  } catch (const BadReport&) {
-    tree.unreported.push_back(process +
-                              " used CUDA but left no report and no state file: it was killed, "
-                              "called _exit or exec, or is still running");
+      return summary.unreported.push_back(process + " is still running; see cumemshim report " +
+                                          path);
+    const Report& report = summary.processes.emplace_back(ReportOfState(state, LinesOf));
+    Bytes committed = 0;
+    for (const DeviceReport& device : report.devices) committed += device.now.Committed();
+    deaths.push_back(
+        {committed,
+         absl::StrCat("pid ", state.pid, " used CUDA but left no report; it ended with ",
+                      FormatBytes(committed), " committed. Its state is in ", path),
+         ToLines(report, Detail::kBrief)});
+  } catch (const BadFile&) {
+    summary.unreported.push_back(process +
+                                 " used CUDA but left no report and no state file: it was killed, "
+                                 "called _exit or exec, or is still running");
   }
 }
 
 // A process leaves PID-TIME.started, which names its state file, when it starts CUDA, and
 // PID-TIME.json when it exits.
-Tree ReadTree(const std::filesystem::path& folder) {
+Summary ReadTree(const std::filesystem::path& folder, std::vector<Death>& deaths) {
   std::set<std::string> processes;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
     if (entry.path().extension() != ".tmp") processes.insert(entry.path().stem());
   }
-  Tree tree;
+  Summary summary;
+  Progress progress("reading process", processes.size());
   for (const std::string& process : processes) {
+    progress.Step();
     try {
-      tree.reports.push_back(LoadReport(folder / (process + ".json")));
-    } catch (const BadReport&) {
-      AddUnfinished(folder / (process + ".started"), tree);
+      summary.processes.push_back(
+          std::move(LoadReport(folder / (process + ".json")).processes.at(0)));
+    } catch (const BadFile&) {
+      AddUnfinished(folder / (process + ".started"), summary, deaths);
     }
   }
-  std::stable_sort(tree.dead.begin(), tree.dead.end(),
-                   [](const Unfinished& a, const Unfinished& b) {
-                     return Committed(a.state) > Committed(b.state);
-                   });
-  return tree;
+  return summary;
 }
 
-// Returns the reports that it printed.
-std::vector<Report> ReportDeaths(const std::vector<Unfinished>& dead) {
-  std::vector<Report> reports;
-  for (const auto& [path, state] : dead) {
-    Say({absl::StrCat("pid ", state.pid, " used CUDA but left no report; it ended with ",
-                      FormatBytes(Committed(state)), " committed. Its state is in ", path)});
-    if (reports.size() == kMostDeathReports) continue;
-    std::fputs(ToText(reports.emplace_back(ReportOfState(state, LinesOf)), Detail::kBrief).c_str(),
-               stderr);
+void ReportDeaths(std::vector<Death> deaths) {
+  std::stable_sort(deaths.begin(), deaths.end(),
+                   [](const Death& a, const Death& b) { return a.committed > b.committed; });
+  for (std::size_t i = 0; i < deaths.size(); ++i) {
+    Say({deaths[i].notice});
+    if (i < kMostDeathReports) Say(deaths[i].report);
   }
-  return reports;
 }
 
-std::string VerdictOf(const Tree& tree, const Gates& gates) {
-  const auto any = [&](const char* verdict) {
-    return std::any_of(tree.reports.begin(), tree.reports.end(),
-                       [&](const Report& report) { return report.verdict == verdict; });
-  };
-  const bool unchecked = tree.reports.empty() || tree.reports.size() != tree.size();
-  if (any("fail") || (gates.Any() && unchecked)) return "fail";
-  return any("warn") || unchecked ? "warn" : "pass";
+// A file that the processes had to share holds only the last of them; one that they stepped aside
+// from, or never reached, would be missing or stale.
+void WriteSharedFiles(const Summary& summary, const Settings& settings) {
+  const Job job = ThisJob();
+  for (const std::string& pattern : settings.reports) {
+    const std::string path = ExpandReportPath(pattern, job);
+    if (HasField(pattern, 'p') || (HasField(pattern, 'r') && !job.rank) || IsStream(path)) continue;
+    // A collector would find each rank's series twice.
+    const bool ranks_have_it =
+        FormatOfPath(path) == ReportFormat::kMetrics && !job.HasPeers() &&
+        std::any_of(summary.processes.begin(), summary.processes.end(),
+                    [](const Report& report) { return report.job.HasPeers(); });
+    if (const int error = ranks_have_it ? 0 : Save(summary, path); error != 0)
+      Say({absl::StrCat("could not write ", path, ": ", std::strerror(error))});
+  }
 }
 
 }  // namespace
 
 bool SummariseTree(const std::filesystem::path& folder, const Settings& settings) {
-  const Tree tree = ReadTree(folder);
-  const std::string verdict = VerdictOf(tree, settings.fail_on);
-  const std::size_t processes = tree.size();
-  // A single process has said it all.
-  const bool has_news = processes != 1 || tree.reports.empty();
-  if (has_news && settings.log >= (verdict == "pass" ? LogLevel::kInfo : LogLevel::kWarn)) {
-    const std::vector<Report> deaths = ReportDeaths(tree.dead);
-    Lines lines = tree.unreported;
-    if (processes == 0) lines.emplace_back("no process used CUDA, so nothing was checked");
-    std::vector<const Report*> reports;
-    reports.reserve(tree.size());
-    for (const Report& report : deaths) reports.push_back(&report);
-    for (const Report& report : tree.reports) reports.push_back(&report);
-    lines.push_back(absl::StrCat(ResultLine(verdict, reports), " processes=", processes));
-    Say(lines);
+  std::vector<Death> deaths;
+  Summary summary = ReadTree(folder, deaths);
+  const bool unchecked =
+      summary.processes.empty() || !summary.unreported.empty() || !deaths.empty();
+  if (settings.fail_on.Any() && unchecked) summary.failed_gates = {"unobserved"};
+  summary = Merge(std::move(summary), Ranks::kAny);
+
+  // A single process that reached its end has said it all.
+  const bool has_news = unchecked || summary.processes.size() > 1;
+  if (has_news || summary.processes[0].job.HasPeers()) WriteSharedFiles(summary, settings);
+  if (has_news && settings.log >= (summary.verdict == "pass" ? LogLevel::kInfo : LogLevel::kWarn)) {
+    ReportDeaths(std::move(deaths));
+    Say(JobLines(summary, Detail::kBrief));
   }
-  return verdict == "fail";
+  return summary.verdict == "fail";
 }
 
 }  // namespace cumemshim

@@ -7,7 +7,7 @@
 #include <vector>
 #include "pool/settings/settings.h"
 #include "pool/system/system_text.h"
-#include "reporter/report_file.h"
+#include "reporter/files.h"
 
 namespace cumemshim {
 namespace {

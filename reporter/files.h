@@ -1,22 +1,29 @@
-// Reports on disk.
+// Reading and writing whole files.
 #pragma once
 
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
-#include "pool/settings/settings.h"
-#include "reporter/report.h"
-
 namespace cumemshim {
 
-std::string Render(const Report& report, ReportFormat format);
+// Says, in words for the user, why a file cannot be used.
+class BadFile : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 // Returns 0 or an errno. A reader of a regular file sees either the old contents or all of the new.
 int WriteFileAtomically(const std::string& path, std::string_view contents);
 // Returns false, with errno set, on failure.
 bool WriteAll(int fd, std::string_view contents);
+// In pieces that end at a line and that a pipe takes whole, so other writers cannot cut in.
+bool WriteLines(int fd, std::string_view lines);
 // Reads to the end, or a little past `most`. Returns false, with errno set, on failure.
 bool ReadAll(int fd, std::size_t most, std::string& contents);
 bool ReadFile(const std::string& path, std::size_t most, std::string& contents);
+
+// As UTF-8 with no byte-order mark, also where Windows saved it as UTF-16. These throw BadFile.
+std::string ReadUsersFile(int fd, std::size_t most);
+std::string ReadUsersFile(const std::string& path, std::size_t most);
 
 }  // namespace cumemshim

@@ -1,0 +1,33 @@
+#include "reporter/formats/formats.h"
+
+#include <cerrno>
+
+#include "reporter/formats/json.h"
+#include "reporter/formats/text.h"
+
+namespace cumemshim {
+
+std::string Render(const Summary& summary, ReportFormat format) {
+  switch (format) {
+    case ReportFormat::kJson:
+      return ToJson(summary);
+    case ReportFormat::kHtml:
+      return ToHtml(summary);
+    case ReportFormat::kJunit:
+      return ToJunit(summary);
+    case ReportFormat::kMarkdown:
+      return ToMarkdown(summary);
+    case ReportFormat::kMetrics:
+      return ToMetrics(summary);
+    case ReportFormat::kText:
+      break;
+  }
+  return ToText(summary, Detail::kFull);
+}
+
+int Save(const Summary& summary, const std::string& path) {
+  const std::optional<ReportFormat> format = FormatOfPath(path);
+  return format ? WriteFileAtomically(path, Render(summary, *format)) : EINVAL;
+}
+
+}  // namespace cumemshim

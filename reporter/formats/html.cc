@@ -1,0 +1,222 @@
+// Fills the page in formats/page with data. The page's script puts the user's text only in text
+// nodes.
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "reporter/findings/merge.h"
+#include "reporter/findings/origin.h"
+#include "reporter/formats/formats.h"
+#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
+
+namespace cumemshim {
+namespace {
+
+using PageJson = nlohmann::json;
+
+constexpr const char* kMarkup =
+#include "page/markup.inc"
+    ;
+constexpr const char* kStyle =
+#include "page/style.inc"
+    ;
+constexpr const char* kScript =
+#include "page/script.inc"
+    ;
+
+constexpr std::size_t kLongestPageText = 400;
+constexpr std::size_t kMostSitesInPage = 2048;
+
+std::string PageText(const std::string& text) { return Printable(Clip(text, kLongestPageText)); }
+
+// Every list is cut in proportion to `room`, the most sites of a kind.
+class PageData {
+ public:
+  explicit PageData(std::size_t room) : room_(room) {}
+
+  PageJson Of(const Summary& summary) {
+    PageJson page = {
+        {"verdict", PageText(summary.verdict)},
+        {"gates", Texts(summary.failed_gates)},
+        {"count", summary.processes.size()},
+        {"lines", summary.IsOneProcess() ? PageJson() : Texts(ToLines(summary, Detail::kBrief))},
+        {"processes", PageJson::array()}};
+    const std::vector<std::size_t> order = ByInterest(summary);
+    for (const std::size_t index : FirstOf(order, 2 * room_)) {
+      PageJson row = RowOf(summary, index);
+      if (page["processes"].size() <= room_ / 128)
+        row["detail"] = DetailOf(summary.processes[index]);
+      page["processes"].push_back(std::move(row));
+    }
+    page["frames"] = std::move(frames_);
+    return page;
+  }
+
+ private:
+  static bool IsOutlier(const Summary& summary, std::size_t index) {
+    return std::any_of(summary.outliers.begin(), summary.outliers.end(),
+                       [&](const Outlier& outlier) { return outlier.process == index; });
+  }
+
+  static std::vector<std::size_t> ByInterest(const Summary& summary) {
+    std::vector<int> interest;
+    for (const Report& report : summary.processes) {
+      interest.push_back(8 * report.died + 4 * (report.verdict == "fail") +
+                         2 * IsOutlier(summary, interest.size()) + (report.verdict != "pass"));
+    }
+    std::vector<std::size_t> order(interest.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(),
+                     [&](std::size_t a, std::size_t b) { return interest[a] > interest[b]; });
+    return order;
+  }
+
+  static PageJson RowOf(const Summary& summary, std::size_t index) {
+    const Report& report = summary.processes[index];
+    PageJson row = {{"index", index},
+                    {"label", Label(report)},
+                    {"host", PageText(report.job.hostname)},
+                    {"verdict", report.died ? "died" : PageText(report.verdict)},
+                    {"outlier", IsOutlier(summary, index)}};
+    for (const Measure& measure : kMeasures) row[measure.word] = measure.of(report);
+    return row;
+  }
+
+  PageJson Texts(const Lines& lines) const {
+    PageJson texts = PageJson::array();
+    for (const std::string& line : FirstOf(lines, 64 + room_ / 8)) texts.push_back(PageText(line));
+    return texts;
+  }
+
+  PageJson DetailOf(const Report& report) {
+    PageJson detail = {{"command", PageText(report.command)},
+                       {"seconds", report.seconds},
+                       {"at_exit", report.at_exit},
+                       {"lines", Texts(ToLines(report, Detail::kBrief))},
+                       {"omitted", 0}};
+    for (const char* list : {"devices", "events", "scopes", "allocators", "sites"})
+      detail[list] = PageJson::array();
+    for (const DeviceReport& device : report.devices) {
+      if (device.peak.committed != 0 && detail["devices"].size() <= room_ / 16)
+        detail["devices"].push_back(DeviceOf(device));
+    }
+    for (const EventReport& event : FirstOf(report.events, 16 + room_ / 8))
+      detail["events"].push_back({{"type", PageText(event.type)},
+                                  {"device", event.device},
+                                  {"seconds", event.seconds},
+                                  {"text", PageText(Headline(event))}});
+    for (const ScopeFigures& scope : FirstOf(report.scopes, 12)) {
+      PageJson spans = PageJson::array();
+      for (const TimeSpan& span : FirstOf(scope.spans, 128))
+        spans.push_back({span.start, span.end});
+      detail["scopes"].push_back({{"name", PageText(scope.name)},
+                                  {"count", scope.count},
+                                  {"peak", scope.peak_in_use},
+                                  {"spans", spans}});
+    }
+    for (const AllocatorReport& allocator : report.fragmentation) {
+      if (!allocator.map.empty() && detail["allocators"].size() <= room_ / 128)
+        detail["allocators"].push_back(AllocatorOf(allocator));
+    }
+    AddSites(report.at_exit ? "leak" : "live", report.leaks, detail);
+    AddSites("growth", report.growth, detail);
+    if (report.baseline) AddSites("above baseline", report.baseline->grew, detail);
+    AddSites("peak", report.peak_holders, detail);
+    AddSites("host peak", report.host_peak_holders, detail);
+    AddSites("retained", report.retained, detail);
+    AddSites("suppressed", report.suppressed, detail);
+    AddSites("driver", report.hidden, detail);
+    detail["leaked"] = TotalBytes(report.leaks);
+    return detail;
+  }
+
+  static PageJson DeviceOf(const DeviceReport& device) {
+    const auto points = [](const std::vector<Bytes>& series) {
+      return PageJson(FirstOf(series, 1024));
+    };
+    const Timeline& timeline = device.timeline;
+    return {{"index", device.index},
+            {"name", PageText(device.name)},
+            {"budget", device.budget.value_or(0)},
+            {"peak",
+             {{"in_use", device.peak.in_use},
+              {"reserved", device.peak.reserved},
+              {"committed", device.peak.committed}}},
+            {"step", timeline.step_seconds},
+            {"in_use", points(timeline.in_use)},
+            {"reserved", points(timeline.reserved)},
+            {"committed", points(timeline.committed)}};
+  }
+
+  static PageJson AllocatorOf(const AllocatorReport& allocator) {
+    PageJson stretches = PageJson::array();
+    for (const StretchReport& stretch : FirstOf(allocator.map, 32)) {
+      PageJson blocks = PageJson::array();
+      for (const OccupantReport& block : FirstOf(stretch.blocks, 128))
+        blocks.push_back({block.offset, block.bytes, Printable(Clip(block.id, 32))});
+      stretches.push_back({{"bytes", stretch.bytes}, {"free", stretch.free}, {"blocks", blocks}});
+    }
+    return {{"name", PageText(allocator.allocator)},
+            {"device", allocator.device},
+            {"in_use", allocator.in_use},
+            {"trapped", allocator.trapped},
+            {"releasable", allocator.releasable},
+            {"stretches", stretches}};
+  }
+
+  template <typename Entry>
+  void AddSites(const char* list, const std::vector<Entry>& findings, PageJson& detail) {
+    detail["omitted"] =
+        detail["omitted"].get<std::size_t>() + SaturatingSub(findings.size(), room_);
+    for (const Finding& finding : FirstOf(findings, room_)) {
+      PageJson stack = PageJson::array();
+      for (const StackFrame& frame : FirstOf(finding.origin.stack, 16 + room_))
+        stack.push_back(NumberOf(frame));
+      detail["sites"].push_back({{"list", list},
+                                 {"id", PageText(finding.id)},
+                                 {"kind", PageText(finding.kind)},
+                                 {"device", finding.device},
+                                 {"bytes", finding.bytes},
+                                 {"count", finding.count},
+                                 {"call", PageText(finding.origin.call)},
+                                 {"owner", PageText(finding.origin.owner)},
+                                 {"place", PageText(Place(finding.origin))},
+                                 {"stack", stack}});
+    }
+  }
+
+  std::size_t NumberOf(const StackFrame& frame) {
+    const std::string key = absl::StrCat(frame.function, "\n", frame.file, "\n", frame.line, "\n",
+                                         frame.module, "\n", frame.offset);
+    const auto [entry, is_new] = frame_numbers_.try_emplace(key, frames_.size());
+    if (is_new) {
+      frames_.push_back({{"text", PageText(DescribeFrame(frame))},
+                         {"path", PageText(frame.file.empty() ? frame.module : frame.file)},
+                         {"user", IsUserFrame(frame)}});
+    }
+    return entry->second;
+  }
+
+  const std::size_t room_;
+  PageJson frames_ = PageJson::array();
+  std::map<std::string, std::size_t> frame_numbers_;
+};
+
+}  // namespace
+
+std::string ToHtml(const Summary& summary) {
+  for (std::size_t room = kMostSitesInPage;; room /= 2) {
+    // With no "<", nothing in the data can end its element.
+    const std::string data =
+        absl::StrReplaceAll(PageData(room).Of(summary).dump(), {{"<", "\\u003c"}});
+    std::string page = absl::StrReplaceAll(
+        kMarkup, {{"/*style*/", kStyle}, {"/*data*/", data}, {"/*script*/", kScript}});
+    if (page.size() <= kLargestHtml || room == 1) return page;
+  }
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,124 @@
+// For a job summary. The user's text is only ever in code spans and blocks, where nothing is
+// markup, a link or a mention.
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "reporter/findings/merge.h"
+#include "reporter/formats/formats.h"
+#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
+
+namespace cumemshim {
+namespace {
+
+// GitHub drops a summary of over 1 MiB.
+constexpr std::size_t kMostRows = 16;
+constexpr std::size_t kLongestCell = 300;
+constexpr std::size_t kMostBlockLines = 200;
+
+// Longer than any run of backticks in the text.
+std::string Fence(const std::string& text, std::size_t least) {
+  std::string fence(least, '`');
+  while (text.find(fence) != std::string::npos) fence += '`';
+  return fence;
+}
+
+std::string Code(const std::string& raw) {
+  const std::string text = Printable(Clip(raw, kLongestCell));
+  const std::string fence = Fence(text, 1);
+  return text.empty() ? "" : absl::StrCat(fence, " ", text, " ", fence);
+}
+
+// Renderers disagree on a backslash before an escaped bar, so there the bar is written as a byte.
+std::string Cell(const std::string& raw) {
+  return absl::StrReplaceAll(Code(raw), {{"\\|", "\\\\x7c"}, {"|", "\\|"}});
+}
+
+std::string TableRow(const std::vector<std::string>& cells) {
+  return "| " + absl::StrJoin(cells, " | ") + " |\n";
+}
+
+std::string PeaksTable(const Report& report) {
+  std::string table =
+      "| Peak | In use | Reserved | OS-committed | Budget |\n|---|--:|--:|--:|--:|\n";
+  for (const DeviceReport& device : FirstOf(report.devices, kMostRows)) {
+    if (device.peak.committed == 0) continue;
+    table += TableRow({absl::StrCat("GPU ", device.index, " ", Cell(device.name)),
+                       FormatBytes(device.peak.in_use), FormatBytes(device.peak.reserved),
+                       FormatBytes(device.peak.committed),
+                       device.budget ? FormatBytes(*device.budget) : "none"});
+  }
+  return table;
+}
+
+std::string SpreadsTable(const Summary& summary) {
+  std::string table = "| In a process | Least | Median | Most |\n|---|--:|--:|--:|\n";
+  for (const Measure& measure : kMeasures) {
+    for (const Spread& spread : FirstOf(summary.spreads, kMostRows)) {
+      if (spread.figure != measure.word) continue;
+      table += TableRow({measure.label, FormatBytes(spread.least), FormatBytes(spread.median),
+                         absl::StrCat(FormatBytes(spread.most), " (",
+                                      Label(summary.processes[spread.most_in]), ")")});
+    }
+  }
+  return table;
+}
+
+template <typename Entry>
+void AddRows(const char* label, const std::vector<Entry>& findings, std::string& rows) {
+  for (const Finding& finding : FirstOf(findings, kMostRows))
+    rows += TableRow({label, FormatBytes(finding.bytes), absl::StrCat(finding.count),
+                      Cell(Place(finding.origin))});
+  if (findings.size() > kMostRows)
+    rows += TableRow({label, "", "", "and " + Count(findings.size() - kMostRows, "more site")});
+}
+
+std::string FindingsTable(const Summary& summary) {
+  std::string rows;
+  if (summary.IsOneProcess()) {
+    const Report& report = summary.processes[0];
+    AddRows(report.at_exit ? "leak" : "live", report.leaks, rows);
+    AddRows("growth", report.growth, rows);
+    if (report.baseline) AddRows("above its baseline", report.baseline->grew, rows);
+  } else {
+    AddRows("leak", summary.leaks, rows);
+    AddRows("growth", summary.growth, rows);
+  }
+  return rows.empty() ? "" : "\n| Finding | Size | Count | From |\n|---|--:|--:|---|\n" + rows;
+}
+
+std::string TextBlock(const Summary& summary) {
+  const Lines lines = ToLines(summary, Detail::kBrief);
+  std::string text;
+  for (const std::string& line : FirstOf(lines, kMostBlockLines))
+    text += Printable(Clip(line, 2 * kLongestCell)) + "\n";
+  const std::string fence = Fence(text, 3);
+  return absl::StrCat("\n<details", summary.verdict == "pass" ? "" : " open",
+                      "><summary>Report</summary>\n\n", fence, "text\n", text, fence,
+                      "\n\n</details>\n");
+}
+
+}  // namespace
+
+std::string ToMarkdown(const Summary& summary) {
+  const std::string& verdict = summary.verdict;
+  std::string text = absl::StrCat("## cumemshim: ",
+                                  verdict == "pass"   ? "✅ pass"
+                                  : verdict == "fail" ? "❌ fail"
+                                  : verdict == "warn" ? "⚠️ warn"
+                                                      : Code(verdict),
+                                  "\n\n");
+  text += summary.IsOneProcess() ? "Of " + Code(summary.processes[0].command)
+                                 : "Of " + Count(summary.processes.size(), "process");
+  if (!summary.failed_gates.empty())
+    text += ", on the gate " + Code(absl::StrJoin(summary.failed_gates, ", "));
+  absl::StrAppend(&text, ".\n\n",
+                  summary.IsOneProcess() ? PeaksTable(summary.processes[0]) : SpreadsTable(summary),
+                  FindingsTable(summary), TextBlock(summary));
+  return text;
+}
+
+}  // namespace cumemshim

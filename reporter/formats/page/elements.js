@@ -1,0 +1,52 @@
+// What the parts of the page share. Text only ever becomes a text node.
+const data = JSON.parse(document.getElementById("data").textContent);
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") node.addEventListener(name, value);
+    else node.setAttribute(name, value);
+  }
+  for (const child of children.flat(2)) if (child) node.append(child);
+  return node;
+}
+
+const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const soft = (text) => html("span", { class: "soft" }, text);
+const key = (colour, text) => html("span", { class: "key", style: `--colour: ${colour}` }, text);
+const card = (id, title, controls, ...body) =>
+  html("section", { id }, html("div", { class: "bar" }, html("h2", {}, title), controls), body);
+const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
+const percent = (part, whole) => `${(100 * part) / whole}%`;
+
+// As in the text report: three digits, in binary units.
+function size(bytes) {
+  if (bytes < 1024) return `${bytes} B`;
+  let unit = 0;
+  for (bytes /= 1024; bytes >= 1023.5 && unit < 5; bytes /= 1024) unit++;
+  return `${bytes.toFixed(bytes < 9.995 ? 2 : bytes < 99.95 ? 1 : 0)} ${"KMGTPE"[unit]}iB`;
+}
+
+const timeUnit = (seconds) =>
+  (seconds < 1 ? [1e-3, "ms"] : seconds < 120 ? [1, "s"] : seconds < 7200 ? [60, "min"] : [3600, "h"]);
+
+function duration(seconds, [length, name] = timeUnit(seconds)) {
+  return `${Number((seconds / length).toPrecision(3))} ${name}`;
+}
+
+// Handlers that show `text(event)` beside the pointer.
+function tip(text) {
+  const box = document.getElementById("tip");
+  return {
+    mousemove(event) {
+      box.textContent = text(event);
+      box.hidden = false;
+      box.style.left = "0";
+      box.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - box.offsetWidth - 20))}px`;
+      box.style.top = `${Math.min(event.clientY + 16, innerHeight - box.offsetHeight - 4)}px`;
+    },
+    mouseleave() { box.hidden = true; },
+  };
+}

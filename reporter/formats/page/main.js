@@ -1,0 +1,54 @@
+const LINE_CLASSES = [
+  [/^(FAIL|leak|OOM|BAD FREE|REGRESSION|died|result=fail)(?= )/, "fail"],
+  [/^(WARN|WARNING|grows|blind|outlier|result=warn)(?= )/, "warn"],
+  [/^(PASS|result=pass)(?= )/, "pass"],
+];
+
+function textReport(id, title, lines) {
+  return card(id, title, [], html("pre", {}, lines.map((line) => {
+    const [pattern, name] = LINE_CLASSES.find(([each]) => each.test(line)) ?? [];
+    const word = pattern ? line.match(pattern)[0] : "";
+    return [word && html("span", { class: name }, word), `${line.slice(word.length)}\n`];
+  })));
+}
+
+function tiles(detail) {
+  const tile = (label, text, name = "") => html("div", { class: "tile" }, soft(label), html("b", { class: name }, text));
+  return html("div", { class: "tiles" },
+    [...FIGURES].reverse().map(([name, label]) => tile(`Peak ${label}`, size(sum(detail.devices, (device) => device.peak[name])))),
+    tile(detail.at_exit ? "Leaked" : "Live", size(detail.leaked), detail.at_exit && detail.leaked ? "fail" : ""),
+    tile("Time", duration(detail.seconds)));
+}
+
+function showProcess({ label, host, detail }) {
+  const listed = (...lists) => detail.sites.filter((site) => lists.includes(site.list));
+  const main = document.querySelector("main");
+  main.replaceChildren();
+  fill(main, {}, [
+    data.lines && html("div", { class: "bar" }, html("h1", {}, label), soft(`${host}: ${detail.command}`)),
+    tiles(detail),
+    detail.devices.map((device) => timeline(detail, device)),
+    textReport("findings", "Findings", detail.lines),
+    flameGraph("leaks", detail.at_exit ? "Leaks" : "Live", listed("leak", "live"), detail.leaked, 4),
+    flameGraph("peak", "In use at the peak", listed("peak"), sum(detail.devices, (device) => device.peak.in_use), 196),
+    fragmentationMap(detail),
+    siteTable(detail),
+  ]);
+}
+
+const first = data.processes[0];
+const subject = data.lines ? `${data.count} processes` : first.detail.command;
+document.title = `${data.verdict}: ${subject} · cumemshim`;
+fill(document.querySelector("header"), {}, [
+  html("span", { id: "verdict", class: data.verdict }, data.verdict),
+  html("h1", {}, subject),
+  soft([data.gates.length && `gate: ${data.gates.join(", ")}`, !data.lines && first.label, !data.lines && first.host, "cumemshim"]
+    .filter(Boolean).join(" · ")),
+]);
+if (data.lines) {
+  fill(document.getElementById("job"), {}, [textReport("summary", "Summary", data.lines), processTable((row) => {
+    showProcess(row);
+    document.querySelector("main").scrollIntoView();
+  })]);
+}
+if (first) showProcess(first);

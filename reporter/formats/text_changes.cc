@@ -1,0 +1,137 @@
+// A run beside an earlier one, and what became of the suppressions.
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
+#include "reporter/gates/baseline.h"
+
+namespace cumemshim {
+namespace {
+
+constexpr std::size_t kBriefChanges = 3;
+constexpr std::size_t kBriefUnused = 5;
+
+std::string FigureName(const PeakChange& peak) {
+  return peak.device ? absl::StrCat("GPU ", *peak.device, "'s peak in use")
+                     : "peak " + peak.figure + " memory";
+}
+
+std::string Difference(Bytes before, Bytes after) {
+  return after >= before ? "+" + FormatBytes(after - before) : "-" + FormatBytes(before - after);
+}
+
+// "from 100 MiB to 110 MiB (+10.0 MiB, +10.0%)".
+std::string FromTo(Bytes before, Bytes after) {
+  if (before == after) return "stayed at " + FormatBytes(after);
+  const std::string share =
+      before == 0
+          ? ""
+          : absl::StrFormat(", %+.1f%%",
+                            100 * (static_cast<double>(after) / static_cast<double>(before) - 1));
+  return absl::StrCat(after > before ? "rose" : "fell", " from ", FormatBytes(before), " to ",
+                      FormatBytes(after), " (", Difference(before, after), share, ")");
+}
+
+std::string PeakLine(const PeakChange& peak) {
+  const std::string change = FigureName(peak) + " " + FromTo(peak.before, peak.after);
+  return peak.Exceeds() ? absl::StrCat("REGRESSION  ", change, "; the baseline allows ",
+                                       FormatBytes(peak.allowed))
+                        : change;
+}
+
+void AddSiteChange(const char* label, const SiteChange& site, Lines& lines) {
+  Finding before = site;
+  before.bytes = site.bytes_before;
+  before.count = site.count_before;
+  const std::string amounts = site.count == 0          ? "gone, was " + Amount(before)
+                              : site.count_before == 0 ? "new, " + Amount(site)
+                                                       : Amount(site) + ", was " + Amount(before);
+  lines.push_back(absl::StrCat(
+      label, site.bytes == site.bytes_before ? "" : Difference(site.bytes_before, site.bytes) + " ",
+      "from ", Place(site.origin), ": ", amounts));
+  lines.push_back(kIndent + CallChain(site.origin));
+}
+
+template <typename Entry>
+void AddSiteChanges(const char* label, const std::vector<Entry>& before,
+                    const std::vector<Entry>& after, Lines& lines) {
+  for (const SiteChange& site :
+       CompareSites({before.begin(), before.end()}, {after.begin(), after.end()}))
+    AddSiteChange(label, site, lines);
+}
+
+Bytes HighestPeak(const Report& report, Bytes Peaks::*figure) {
+  Bytes highest = 0;
+  for (const DeviceReport& device : report.devices)
+    highest = std::max(highest, device.peak.*figure);
+  return highest;
+}
+
+}  // namespace
+
+void AddRegression(const Report& report, Detail detail, Lines& lines) {
+  if (!report.baseline) return;
+  const std::size_t before = lines.size();
+  for (const PeakChange& peak : report.baseline->peaks) {
+    if (peak.Exceeds()) lines.push_back(PeakLine(peak));
+  }
+  if (lines.size() == before) return;
+  for (const SiteChange& site :
+       FirstOf(report.baseline->grew, detail == Detail::kFull ? SIZE_MAX : kBriefChanges))
+    AddSiteChange("      ", site, lines);
+}
+
+void AddUnusedSuppressions(const std::vector<SuppressionReport>& suppressions, Lines& lines) {
+  std::vector<std::string> unused;
+  for (const SuppressionReport& each : suppressions) {
+    if (each.matches == 0) unused.push_back(absl::StrCat(each.text, " (line ", each.line, ")"));
+  }
+  if (unused.empty()) return;
+  lines.push_back(absl::StrCat("note  ", Count(unused.size(), "unused suppression"), ": ",
+                               absl::StrJoin(FirstOf(unused, kBriefUnused), ", "),
+                               unused.size() > kBriefUnused ? ", ..." : ""));
+}
+
+void AddGateNotes(const Report& report, Lines& lines) {
+  for (const PeakChange& peak : report.baseline.value_or(BaselineReport{}).peaks) {
+    if (peak.Exceeds()) continue;
+    const bool is_slack = SaturatingSub(peak.before, peak.after) > peak.allowed - peak.before;
+    lines.push_back(
+        absl::StrCat("note  against the baseline, ", PeakLine(peak),
+                     is_slack && report.at_exit ? ": a new baseline would keep the gain" : ""));
+  }
+  if (!report.suppressed.empty()) {
+    lines.push_back(absl::StrCat("note  suppressed: ", FormatBytes(TotalBytes(report.suppressed)),
+                                 " from ", Count(report.suppressed.size(), "site")));
+  }
+  if (report.at_exit) AddUnusedSuppressions(report.suppressions, lines);
+}
+
+std::string DiffText(const Report& before, const Report& after, Limit tolerance) {
+  Lines lines;
+  for (const auto& [label, report] : {std::pair("old   ", &before), {"new   ", &after}}) {
+    lines.push_back(absl::StrCat(label, Clip(report->command, kLongestBriefCommand), ", ",
+                                 Label(*report), ": ", report->verdict));
+  }
+  for (const PeakChange& peak : ComparePeaks(before, after, tolerance))
+    lines.push_back(PeakLine(peak));
+  for (const auto& [name, figure] :
+       {std::pair("peak reserved ", &Peaks::reserved), {"peak OS-committed ", &Peaks::committed}})
+    lines.push_back(name + FromTo(HighestPeak(before, figure), HighestPeak(after, figure)));
+  const std::size_t without_sites = lines.size();
+  AddSiteChanges(after.at_exit ? "leak  " : "live  ", before.leaks, after.leaks, lines);
+  // How far a growing site got depends on how long it ran.
+  for (const SiteChange& site : CompareSites({before.growth.begin(), before.growth.end()},
+                                             {after.growth.begin(), after.growth.end()})) {
+    if (site.count == 0 || site.count_before == 0) AddSiteChange("grows ", site, lines);
+  }
+  AddSiteChanges("peak  ", AllPeakHolders(before), AllPeakHolders(after), lines);
+  AddSiteChanges("kept  ", before.retained, after.retained, lines);
+  if (lines.size() == without_sites) lines.emplace_back("no call site changed");
+  return JoinLines(lines);
+}
+
+}  // namespace cumemshim

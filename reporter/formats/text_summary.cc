@@ -1,0 +1,217 @@
+// A job: each finding once, with the ranks that have it, and the ranks that stand out.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "reporter/findings/merge.h"
+#include "reporter/formats/phrases.h"
+#include "reporter/formats/text.h"
+
+namespace cumemshim {
+namespace {
+
+using Members = std::vector<std::size_t>;
+
+constexpr std::size_t kBriefShared = 5;
+constexpr std::size_t kMostOutliers = 8;
+constexpr std::size_t kMostRanges = 12;
+
+// "ranks 0-3, 7".
+std::string Ranges(const char* noun, const std::set<std::int64_t>& numbers) {
+  std::vector<std::string> ranges;
+  for (auto at = numbers.begin(); at != numbers.end();) {
+    const std::int64_t first = *at;
+    std::int64_t last = first;
+    for (++at; at != numbers.end() && *at - 1 == last; ++at) ++last;
+    ranges.push_back(first == last ? absl::StrCat(first) : absl::StrCat(first, "-", last));
+  }
+  return absl::StrCat(
+      noun, numbers.size() > 1 ? "s " : " ", absl::StrJoin(FirstOf(ranges, kMostRanges), ", "),
+      ranges.size() > kMostRanges ? absl::StrCat(", ... (", numbers.size(), " in all)") : "");
+}
+
+std::string Who(const Summary& summary, const Members& members) {
+  std::set<std::int64_t> ranks;
+  std::set<std::int64_t> pids;
+  for (const std::size_t member : members) {
+    const Report& report = summary.processes[member];
+    report.job.rank ? ranks.insert(*report.job.rank) : pids.insert(report.pid);
+  }
+  if (ranks.empty() || pids.empty())
+    return ranks.empty() ? Ranges("pid", pids) : Ranges("rank", ranks);
+  return Ranges("rank", ranks) + " and " + Ranges("pid", pids);
+}
+
+std::size_t ProcessCount(const Summary& summary) {
+  return summary.processes.size() + summary.unreported.size();
+}
+
+std::string JobTitle(const Summary& summary) {
+  std::map<std::string, std::size_t> verdicts;
+  std::set<std::string> commands;
+  for (const Report& report : summary.processes) {
+    ++verdicts[report.died ? "died" : report.verdict];
+    commands.insert(report.command);
+  }
+  std::string title = absl::StrCat(absl::AsciiStrToUpper(summary.verdict), "  ",
+                                   Count(ProcessCount(summary), "process"));
+  if (commands.size() == 1) title += " of " + Clip(*commands.begin(), kLongestBriefCommand);
+  const char* separator = ": ";
+  for (const auto& [verdict, count] : verdicts)
+    absl::StrAppend(&title, std::exchange(separator, ", "), count, " ", verdict);
+  if (!summary.failed_gates.empty())
+    title += ", gate: " + absl::StrJoin(summary.failed_gates, ", ");
+  return title;
+}
+
+void AddShared(const Summary& summary, bool leaks, Detail detail, Lines& lines) {
+  std::vector<const SharedFinding*> findings;
+  std::set<std::string> leaked;
+  for (const SharedFinding& leak : summary.leaks) leaked.insert(leak.id);
+  for (const SharedFinding& each : leaks ? summary.leaks : summary.growth) {
+    if (leaks || !leaked.contains(each.id)) findings.push_back(&each);
+  }
+  const auto shown = FirstOf(findings, detail == Detail::kFull ? SIZE_MAX : kBriefShared);
+  for (const SharedFinding* finding : shown) {
+    lines.push_back(absl::StrCat(leaks ? "leak  " : "grows ", AmountAndPlace(*finding), ", in ",
+                                 Who(summary, finding->processes)));
+    AddStack(finding->origin, Detail::kBrief, lines);
+    AddSuppressionLine(leaks ? "leak" : "growth", *finding, lines);
+  }
+  if (shown.size() < findings.size())
+    lines.push_back("      and " + Count(findings.size() - shown.size(), "more site"));
+}
+
+// Gives the lines of the first process that has any, and names all that do.
+template <typename Add>
+void AddFirstCase(const Summary& summary, const Add& add, Lines& lines) {
+  Members members;
+  Lines first;
+  for (std::size_t i = 0; i < summary.processes.size(); ++i) {
+    Lines own;
+    add(summary.processes[i], own);
+    if (own.empty()) continue;
+    if (members.empty()) first = std::move(own);
+    members.push_back(i);
+  }
+  if (members.empty()) return;
+  first[0] += ", in " + Label(summary.processes[members[0]]);
+  if (members.size() > 1)
+    first[0] += "; likewise " + Who(summary, {members.begin() + 1, members.end()});
+  lines.insert(lines.end(), first.begin(), first.end());
+}
+
+void AddCases(const Summary& summary, Lines& lines) {
+  AddFirstCase(
+      summary,
+      [](const Report& report, Lines& own) {
+        if (report.died) own.emplace_back("died  without a report, so its leaks were not checked");
+      },
+      lines);
+  AddFirstCase(
+      summary,
+      [](const Report& report, Lines& own) {
+        if (!report.blind_spots.empty()) own.push_back("blind " + report.blind_spots[0]);
+      },
+      lines);
+  AddFirstCase(
+      summary, [](const Report& report, Lines& own) { AddRegression(report, Detail::kBrief, own); },
+      lines);
+  for (const char* type : {"oom", "bad_free", "warning"}) {
+    AddFirstCase(
+        summary,
+        [&](const Report& report, Lines& own) {
+          const auto last =
+              std::find_if(report.events.rbegin(), report.events.rend(),
+                           [&](const EventReport& event) { return event.type == type; });
+          if (last != report.events.rend()) AddEvent(*last, Detail::kBrief, own);
+        },
+        lines);
+  }
+}
+
+std::string MeasureLabel(const std::string& word) {
+  for (const Measure& measure : kMeasures) {
+    if (word == measure.word) return measure.label;
+  }
+  return word;
+}
+
+void AddOutliers(const Summary& summary, Lines& lines) {
+  std::map<std::size_t, std::vector<std::string>> by_process;
+  Members order;
+  for (const Outlier& outlier : summary.outliers) {
+    if (!by_process.contains(outlier.process)) order.push_back(outlier.process);
+    by_process[outlier.process].push_back(absl::StrCat(MeasureLabel(outlier.figure), " ",
+                                                       FormatBytes(outlier.bytes), " (median ",
+                                                       FormatBytes(outlier.median), ")"));
+  }
+  for (const std::size_t process : FirstOf(order, kMostOutliers)) {
+    const Report& report = summary.processes[process];
+    lines.push_back(absl::StrCat("outlier ", Label(report), " on ", report.job.hostname, ": ",
+                                 absl::StrJoin(by_process[process], ", ")));
+  }
+  if (order.size() > kMostOutliers)
+    lines.push_back("      and " + Who(summary, {order.begin() + kMostOutliers, order.end()}));
+}
+
+// One rank may need a line that another does not.
+void AddSharedSuppressions(const Summary& summary, Lines& lines) {
+  std::map<std::pair<std::uint64_t, std::string>, std::uint64_t> matches;
+  for (const Report& report : summary.processes) {
+    for (const SuppressionReport& each : report.suppressions)
+      matches[{each.line, each.text}] += each.matches;
+  }
+  std::vector<SuppressionReport> all;
+  all.reserve(matches.size());
+  for (const auto& [key, count] : matches) all.push_back({key.first, key.second, count});
+  AddUnusedSuppressions(all, lines);
+}
+
+void AddSpreads(const Summary& summary, Lines& lines) {
+  if (summary.spreads.empty()) return;
+  const auto rounded = [](Bytes bytes) { return SaturatingAdd(bytes, kMiB / 2) / kMiB; };
+  lines.push_back(
+      absl::StrFormat("%-20s %9s %9s %9s", "MiB in a process", "least", "median", "most"));
+  for (const Spread& spread : summary.spreads) {
+    lines.push_back(absl::StrFormat("  %-18s %9d %9d %9d", MeasureLabel(spread.figure),
+                                    rounded(spread.least), rounded(spread.median),
+                                    rounded(spread.most)));
+    if (spread.most != spread.least)
+      lines.back() += "  " + Label(summary.processes[spread.most_in]);
+  }
+}
+
+}  // namespace
+
+Lines ToLines(const Summary& summary, Detail detail) {
+  return summary.IsOneProcess() ? ToLines(summary.processes[0], detail) : JobLines(summary, detail);
+}
+
+Lines JobLines(const Summary& summary, Detail detail) {
+  Lines lines = {ProcessCount(summary) == 0 ? "no process used CUDA, so nothing was checked"
+                                            : JobTitle(summary)};
+  lines.insert(lines.end(), summary.unreported.begin(), summary.unreported.end());
+  if (!summary.missing_ranks.empty())
+    lines.push_back("blind no report from " +
+                    Ranges("rank", {summary.missing_ranks.begin(), summary.missing_ranks.end()}));
+  AddShared(summary, /*leaks=*/true, detail, lines);
+  AddShared(summary, /*leaks=*/false, detail, lines);
+  AddCases(summary, lines);
+  AddOutliers(summary, lines);
+  AddSharedSuppressions(summary, lines);
+  AddSpreads(summary, lines);
+  lines.push_back(absl::StrCat(ResultLine(summary.verdict, summary.processes),
+                               " processes=", ProcessCount(summary)));
+  return lines;
+}
+
+std::string ToText(const Summary& summary, Detail detail) {
+  return JoinLines(ToLines(summary, detail));
+}
+
+}  // namespace cumemshim

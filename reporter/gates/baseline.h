@@ -1,0 +1,34 @@
+// Compares two runs by what the program asked for. Reserved and committed are left out: pools reuse
+// memory by the GPU's timing and give it up under pressure, so a neighbour can move both.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pool/limit.h"
+#include "reporter/report.h"
+
+namespace cumemshim {
+
+struct Baseline {
+  std::string path;
+  Limit tolerance;
+  Report report;  // Only its peaks and their holders.
+};
+
+// The report of the same rank if there is one, else that with the highest peak. Each must have a
+// GPU.
+const Report& CounterpartOf(const Job& job, const std::vector<Report>& reports);
+// Throws BadFile.
+Baseline MakeBaseline(std::vector<Report> reports, const Job& job);
+BaselineReport CompareWithBaseline(const Baseline& baseline, const Report& report);
+
+// Leaves out figures that are zero in both.
+std::vector<PeakChange> ComparePeaks(const Report& before, const Report& after, Limit tolerance);
+// The sites that differ, the largest change first.
+std::vector<SiteChange> CompareSites(const std::vector<Finding>& before,
+                                     const std::vector<Finding>& after);
+// Of every peak.
+std::vector<Finding> AllPeakHolders(const Report& report);
+
+}  // namespace cumemshim

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pool/settings/settings.h"
+#include "reporter/gates/baseline.h"
+#include "reporter/gates/suppressions.h"
+
+namespace cumemshim {
+
+// What a run is judged by.
+struct Criteria {
+  Gates gates;
+  std::optional<Baseline> baseline;
+  std::vector<Suppression> suppressions;
+};
+
+// Reads the files that the settings name. Adds a sentence to `errors` for each that cannot be used.
+Criteria LoadCriteria(const Settings& settings, const Job& job, std::vector<std::string>& errors);
+
+}  // namespace cumemshim

@@ -1,0 +1,44 @@
+#include "reporter/gates/verdict.h"
+
+#include <algorithm>
+
+namespace cumemshim {
+namespace {
+
+bool HasRegressed(const Report& report) {
+  return report.baseline &&
+         std::any_of(report.baseline->peaks.begin(), report.baseline->peaks.end(),
+                     [](const PeakChange& peak) { return peak.Exceeds(); });
+}
+
+}  // namespace
+
+constexpr std::array<Gate, 5> kGates = {{
+    {"leak", &Gates::leak,
+     [](const Report& report) { return report.at_exit && !report.leaks.empty(); }},
+    {"growth", &Gates::growth, [](const Report& report) { return !report.growth.empty(); }},
+    {"oom", &Gates::oom, [](const Report& report) { return report.event_counts.ooms != 0; }},
+    {"regression", &Gates::regression, HasRegressed},
+    {"bad_free", &Gates::bad_free,
+     [](const Report& report) { return report.event_counts.bad_frees != 0; }},
+}};
+
+void Judge(const Criteria& criteria, Report& report) {
+  Suppress(criteria.suppressions, report);
+  if (criteria.baseline) report.baseline = CompareWithBaseline(*criteria.baseline, report);
+  bool any_finding =
+      report.event_counts.warnings != 0 || !report.blind_spots.empty() || report.died;
+  for (const Gate& gate : kGates) {
+    const bool found = gate.finds(report);
+    any_finding |= found;
+    if (!(criteria.gates.*gate.is_set)) continue;
+    report.gates.emplace_back(gate.word);
+    if (found) report.failed_gates.emplace_back(gate.word);
+  }
+  // Having seen nothing must never pass for having found nothing.
+  if (criteria.gates.Any() && report.at_exit && report.devices.empty())
+    report.failed_gates.emplace_back("unobserved");
+  report.verdict = !report.failed_gates.empty() ? "fail" : any_finding ? "warn" : "pass";
+}
+
+}  // namespace cumemshim

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <array>
+
+#include "reporter/gates/criteria.h"
+#include "reporter/report.h"
+
+namespace cumemshim {
+
+struct Gate {
+  const char* word;
+  bool Gates::*is_set;
+  bool (*finds)(const Report& report);
+};
+extern const std::array<Gate, 5> kGates;
+
+// Applies the suppressions and the baseline, and sets the verdict: "fail" when a gate trips, "warn"
+// for findings that no gate covers, else "pass".
+void Judge(const Criteria& criteria, Report& report);
+
+}  // namespace cumemshim

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "reporter/formats/lines.h"
+#include "reporter/gates/criteria.h"
+
+namespace cumemshim {
+
+// The environment and the files that it names, read once: the program may change them later.
+struct Configuration {
+  Settings settings;  // Its paths are expanded and absolute.
+  Criteria criteria;
+  Job job;
+  Lines errors;  // With any, the program must not run.
+};
+
+// Also sets up the log, and prints the warnings and the errors.
+Configuration Configure();
+
+}  // namespace cumemshim
