@@ -202,11 +202,15 @@ def main() -> None:
 
     measure = simulated if folder.simulated else take_turns if arguments.pytorch else on_gpu
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for number in range(arguments.rounds):
-        print(f"bench: round {number + 1} of {arguments.rounds}", file=sys.stderr)
-        for figure, name, value in measure(folder, contenders):
-            samples[figure][name].append(value)
-    print_table(samples)
+    try:
+        for number in range(arguments.rounds):
+            print(f"bench: round {number + 1} of {arguments.rounds}", file=sys.stderr)
+            for figure, name, value in measure(folder, contenders):
+                samples[figure][name].append(value)
+    except KeyboardInterrupt:
+        sys.exit("bench: interrupted, so the last round is incomplete")
+    finally:
+        print_table(samples)
     if folder.simulated and not arguments.only:
         print("bench: making 100 million calls", file=sys.stderr)
         churn = folder.run(Contender("track", {}), "scale", "churn", "100000000")
