@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
-project(cumemshim VERSION 0.1.0 LANGUAGES C CXX ASM)
+project(cumemshim VERSION 0.1.0 LANGUAGES C CXX ASM
+        DESCRIPTION "An exact ledger, budgets and leak reports for a CUDA program's GPU memory")
 
 option(CUMEMSHIM_TESTS "Build the tests, the simulated driver and the demo" ON)
 option(CUMEMSHIM_WERROR "Treat compiler warnings as errors" OFF)
+set(CUMEMSHIM_SANITIZE "" CACHE STRING "A value for -fsanitize; builds only the unit tests and fuzzers")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -25,6 +27,10 @@ include(cmake/Dependencies.cmake)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     $<$<BOOL:${CUMEMSHIM_WERROR}>:-Werror>)
 include_directories("${PROJECT_SOURCE_DIR}")
+if(CUMEMSHIM_SANITIZE)
+  add_compile_options(-fsanitize=${CUMEMSHIM_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${CUMEMSHIM_SANITIZE})
+endif()
 
 # The build tree has the shape of an installation, so the library and the command find each other.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
@@ -51,14 +57,4 @@ if(CUMEMSHIM_TESTS)
   add_subdirectory(tests)
 endif()
 
-# A wheel puts these in the environment's own bin/, lib/ and include/, as any installation does.
-if(SKBUILD)
-  set(bin "${SKBUILD_SCRIPTS_DIR}")
-  set(prefix "${SKBUILD_DATA_DIR}/")
-else()
-  set(bin bin)
-  set(prefix "")
-endif()
-install(TARGETS cumemshim cumemshim_command
-        LIBRARY DESTINATION "${prefix}lib" RUNTIME DESTINATION "${bin}")
-install(FILES include/cumemshim.h include/cumemshim_gtest.h DESTINATION "${prefix}include")
+include(cmake/Install.cmake)

@@ -10,20 +10,8 @@ if(NOT EXISTS "${CUMEMSHIM_DEPS}/abseil" OR NOT EXISTS "${CUMEMSHIM_DEPS}/mimall
 endif()
 
 find_package(Threads REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
-find_package(CLI11 2.1 REQUIRED)
 
-set(BUILD_SHARED_LIBS OFF)
-set(BUILD_TESTING OFF)
-set(ABSL_PROPAGATE_CXX_STD ON)
-set(our_flags "${CMAKE_CXX_FLAGS}")
-string(APPEND CMAKE_CXX_FLAGS " -w")
-add_subdirectory("${CUMEMSHIM_DEPS}/abseil" abseil EXCLUDE_FROM_ALL)
-set(CMAKE_CXX_FLAGS "${our_flags}")
-add_library(abseil INTERFACE)
-target_include_directories(abseil SYSTEM INTERFACE "${CUMEMSHIM_DEPS}/abseil")
-target_link_libraries(abseil INTERFACE absl::btree absl::cleanup absl::flat_hash_map
-                      absl::flat_hash_set absl::function_ref absl::span absl::str_format absl::strings)
+include(cmake/Abseil.cmake)
 
 add_library(mimalloc STATIC EXCLUDE_FROM_ALL "${CUMEMSHIM_DEPS}/mimalloc/src/static.c")
 target_include_directories(mimalloc SYSTEM PUBLIC "${CUMEMSHIM_DEPS}/mimalloc/include")
@@ -32,14 +20,19 @@ target_compile_definitions(mimalloc PRIVATE NDEBUG MI_STATIC_LIB MI_SKIP_COLLECT
                            MI_USE_ENVIRON=0 getenv=cumemshim_hidden_getenv)
 target_compile_options(mimalloc PRIVATE -w -ftls-model=initial-exec)
 
-# Header-only, because spdlog's own CMake package would link a shared libfmt.
-find_path(SPDLOG_INCLUDE_DIR spdlog/logger.h REQUIRED)
-add_library(spdlog_headers INTERFACE)
-target_include_directories(spdlog_headers SYSTEM INTERFACE "${SPDLOG_INCLUDE_DIR}")
+function(add_headers target header)
+  find_path(${target}_INCLUDE_DIR ${header} REQUIRED)
+  add_library(${target} INTERFACE)
+  target_include_directories(${target} SYSTEM INTERFACE "${${target}_INCLUDE_DIR}")
+endfunction()
+add_headers(json_headers nlohmann/json.hpp)
+add_headers(cli11_headers CLI/CLI.hpp)
+# spdlog's own CMake package would link a shared libfmt.
+add_headers(spdlog_headers spdlog/logger.h)
 target_compile_definitions(spdlog_headers INTERFACE FMT_HEADER_ONLY SPDLOG_NO_THREAD_ID)
 
 # Static, so that the command runs on machines without elfutils.
-add_library(libdw INTERFACE)
+add_headers(libdw elfutils/libdw.h)
 foreach(name dw elf z lzma bz2 zstd)
   find_library(STATIC_${name}_LIBRARY lib${name}.a REQUIRED)
   target_link_libraries(libdw INTERFACE "${STATIC_${name}_LIBRARY}")

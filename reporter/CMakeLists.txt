@@ -46,7 +46,7 @@ add_library(cumemshim_reporter STATIC
   symbols/python_stack.cc
   symbols/source_lines.cc
   symbols/symbolizer.cc)
-target_link_libraries(cumemshim_reporter PUBLIC cumemshim_pool PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(cumemshim_reporter PUBLIC cumemshim_pool PRIVATE json_headers)
 
 # The HTML report's files become string literals.
 function(embed_page name)

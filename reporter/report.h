@@ -308,6 +308,7 @@ struct Report {
   std::vector<std::string> failed_gates;
   // What the shim knows that it could not see.
   std::vector<std::string> blind_spots;
+  bool missed_calls = false;  // One of those, which fails any gate. It is not stored.
 
   std::vector<DeviceReport> devices;
   HostReport host;

@@ -26,10 +26,19 @@ int WriteError(const std::string& path) {
 
 }  // namespace
 
-std::string AbsolutePath(const std::string& path) {
+std::string CurrentFolder() {
   std::string folder(PATH_MAX, '\0');
-  if (path.starts_with('/') || getcwd(folder.data(), folder.size()) == nullptr) return path;
-  return absl::StrCat(folder.c_str(), "/", path);
+  return getcwd(folder.data(), folder.size()) != nullptr ? folder.substr(0, folder.find('\0')) : "";
+}
+
+std::string AbsolutePath(const std::string& path) { return Anchor(path, CurrentFolder()); }
+
+std::string Anchor(const std::string& path, const std::string& folder) {
+  return path.empty() || folder.empty() || path.starts_with('/') ? path : folder + "/" + path;
+}
+
+std::string AnchorPattern(const std::string& pattern, const std::string& folder) {
+  return Anchor(pattern, absl::StrReplaceAll(folder, {{"%", "%%"}}));
 }
 
 std::string ExpandPath(const std::string& pattern, const Job& job) {

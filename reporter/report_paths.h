@@ -6,7 +6,12 @@
 
 namespace cumemshim {
 
+// Empty if it has been removed.
+std::string CurrentFolder();
 std::string AbsolutePath(const std::string& path);
+// These put `folder` before a relative path, unless either is empty.
+std::string Anchor(const std::string& path, const std::string& folder);
+std::string AnchorPattern(const std::string& pattern, const std::string& folder);
 
 // Replaces %p, %r, %h and %%, and makes the path absolute, since the program may change directory.
 std::string ExpandPath(const std::string& pattern, const Job& job);

@@ -47,6 +47,7 @@ add_library(cumemshim SHARED
   pressure/neighbours.cc
   pressure/recovery.cc
   process/c_api.cc
+  process/call_on_stack.S
   process/configuration.cc
   process/fork_gate.cc
   process/guard.cc
@@ -58,6 +59,8 @@ add_library(cumemshim SHARED
   process/own_memory.cc
   process/quiet_io.cc
   process/reports.cc
+  process/roomy_stack.cc
+  process/sanitizer.cc
   process/shim.cc
   process/startup.cc
   python/interpreter.cc

@@ -25,17 +25,24 @@ Bytes Median(std::vector<Bytes> values) {
   return values[(values.size() - 1) / 2];
 }
 
+// torchrun starts CUDA only to count the GPUs.
+bool IsOnlooker(const Report& report) {
+  return !report.job.rank && OverDevices<&Peaks::committed>(report) == 0;
+}
+
 void Compare(const Measure& measure, Summary& summary) {
   std::vector<Bytes> all;
+  std::vector<Bytes> of_users;
   std::vector<Bytes> of_ranks;
   for (const Report& report : summary.processes) {
     all.push_back(measure.of(report));
+    if (!IsOnlooker(report)) of_users.push_back(all.back());
     if (report.job.rank) of_ranks.push_back(all.back());
   }
-  const auto [least, most] = std::minmax_element(all.begin(), all.end());
-  if (all.empty() || *most == 0) return;
+  const auto [least, most] = std::minmax_element(of_users.begin(), of_users.end());
+  if (of_users.empty() || *most == 0) return;
   summary.spreads.push_back(
-      {measure.word, *least, Median(all), *most,
+      {measure.word, *least, Median(of_users), *most,
        static_cast<std::size_t>(std::find(all.begin(), all.end(), *most) - all.begin())});
 
   // Only ranks are meant to be alike.
@@ -120,7 +127,9 @@ constexpr std::array<Measure, 4> kMeasures = {{
 
 Summary Merge(Summary summary, Ranks expected) {
   std::stable_sort(summary.processes.begin(), summary.processes.end(),
-                   [](const Report& a, const Report& b) { return a.job.rank < b.job.rank; });
+                   [](const Report& a, const Report& b) {
+                     return a.job.rank.value_or(UINT32_MAX) < b.job.rank.value_or(UINT32_MAX);
+                   });
   for (const Measure& measure : kMeasures) Compare(measure, summary);
   std::stable_sort(summary.outliers.begin(), summary.outliers.end(),
                    [](const Outlier& a, const Outlier& b) {

@@ -36,7 +36,7 @@ void Judge(const Criteria& criteria, Report& report) {
     if (found) report.failed_gates.emplace_back(gate.word);
   }
   // Having seen nothing must never pass for having found nothing.
-  if (criteria.gates.Any() && report.at_exit && report.devices.empty())
+  if (criteria.gates.Any() && report.at_exit && (report.devices.empty() || report.missed_calls))
     report.failed_gates.emplace_back("unobserved");
   report.verdict = !report.failed_gates.empty() ? "fail" : any_finding ? "warn" : "pass";
 }

@@ -10,6 +10,17 @@
 #include "absl/strings/str_cat.h"
 
 namespace cumemshim {
+namespace {
+
+bool IsStrangersLink(const std::string& path) {
+  struct stat status {};
+  // In a user namespace the root's links have another owner, but so has the root folder.
+  struct stat root {};
+  return lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode) && stat("/", &root) == 0 &&
+         status.st_uid != geteuid() && status.st_uid != 0 && status.st_uid != root.st_uid;
+}
+
+}  // namespace
 
 std::string DefaultStateFolder() { return absl::StrCat("/dev/shm/cumemshim-", geteuid()); }
 
@@ -19,6 +30,7 @@ std::string PrepareFolder(const std::string& folder) {
     const std::string part = folder.substr(0, end);
     if (access(part.c_str(), F_OK) != 0 && mkdir(part.c_str(), 0700) != 0 && errno != EEXIST)
       return std::strerror(errno);
+    if (IsStrangersLink(part)) return part + " is another user's link";
   }
   if (folder != DefaultStateFolder()) return "";
   struct stat status {};

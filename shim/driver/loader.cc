@@ -7,10 +7,10 @@
 #include <cstring>
 #include <initializer_list>
 
-// The linker's marks for the start of this library and the end of its code.
+// The linker's marks for the start and the end of this library.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[];
-extern "C" [[gnu::visibility("hidden")]] const char __etext[];
+extern "C" [[gnu::visibility("hidden")]] const char _end[];
 // NOLINTEND(bugprone-reserved-identifier)
 
 namespace cumemshim {
@@ -58,9 +58,9 @@ bool InSameModule(const void* one, const void* other) {
          first.dli_fbase == second.dli_fbase;
 }
 
-bool IsOurs(std::uintptr_t code) {
-  return code >= reinterpret_cast<std::uintptr_t>(__ehdr_start) &&
-         code < reinterpret_cast<std::uintptr_t>(__etext);
+bool IsOurs(std::uintptr_t address) {
+  return address >= reinterpret_cast<std::uintptr_t>(__ehdr_start) &&
+         address < reinterpret_cast<std::uintptr_t>(_end);
 }
 
 void* OpenDriver(Load load) {

@@ -17,8 +17,10 @@ bool BindQuietly(void* handle, const char* name, Function& function) {
   return function != nullptr;
 }
 bool InSameModule(const void* one, const void* other);
-bool IsOurs(std::uintptr_t code);
-inline bool IsOurs(const void* code) { return IsOurs(reinterpret_cast<std::uintptr_t>(code)); }
+bool IsOurs(std::uintptr_t address);
+inline bool IsOurs(const void* address) {
+  return IsOurs(reinterpret_cast<std::uintptr_t>(address));
+}
 
 enum class Load { kNever, kIfNeeded };
 // The handle is never closed, so the driver's functions stay valid.

@@ -2,6 +2,7 @@
 
 #include "shim/hooks/slabs.h"
 #include "shim/pressure/recovery.h"
+#include "shim/process/heap.h"
 #include "shim/process/own_memory.h"
 
 namespace cumemshim {
@@ -102,7 +103,7 @@ void AllocateThroughPool(Interception& interception, int device, Block& block, R
                          const Reusable* reusable) {
   Shim& shim = interception.shim();
   // With no context, or no such GPU, the driver has an error to give.
-  if (!shim.ledger().HasDevice(device)) return;
+  if (!shim.ledger().HasDevice(device) || HeapRanOut()) return;
   block.device = static_cast<std::int8_t>(device);
   block.site = interception.Site(block.kind, device);
   interception.requested = block.size;

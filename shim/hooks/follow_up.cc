@@ -4,6 +4,7 @@
 #include "shim/hooks/intercept.h"
 #include "shim/pressure/alerts.h"
 #include "shim/process/guard.h"
+#include "shim/process/roomy_stack.h"
 
 namespace cumemshim {
 
@@ -22,9 +23,10 @@ void Interception::FollowUp() {
   const int device = Device();
   AttributeHiddenMemory();
   if (RanShort() || shim_.CapacityIsStale(device)) shim_.UpdateCapacity(device);
-  if (marker.warning)
-    AlertWarning(shim_, *marker.warning, Site(Kind::kOther, device),
-                 result_ == CUDA_ERROR_OUT_OF_MEMORY);
+  if (!marker.warning) return;
+  const Warning& warning = *marker.warning;
+  const SiteId site = Site(Kind::kOther, device);
+  OnRoomyStack([&] { AlertWarning(shim_, warning, site, result_ == CUDA_ERROR_OUT_OF_MEMORY); });
 }
 
 // Without its block, every launch fails and replaying a graph breaks the context.

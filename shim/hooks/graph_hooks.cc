@@ -3,6 +3,7 @@
 #include "shim/hooks/allocation.h"
 #include "shim/hooks/graph_budget.h"
 #include "shim/hooks/handlers.h"
+#include "shim/process/heap.h"
 
 namespace cumemshim {
 namespace {
@@ -45,7 +46,7 @@ bool ForwardInstantiate(Interception& interception, CUgraph graph,
 
 void RecordGraphAllocation(Interception& interception, int device, Address address, Bytes size) {
   Shim& shim = interception.shim();
-  if (!shim.ledger().HasDevice(device) || address == Address{}) return;
+  if (!shim.ledger().HasDevice(device) || address == Address{} || HeapRanOut()) return;
   shim.audit().Foresee(address, size);
   shim.pool().graphs().NodeAdded(address, {.size = size,
                                            .site = interception.Site(Kind::kGraphMemory, device),

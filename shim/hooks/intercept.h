@@ -28,6 +28,13 @@ class Interception {
       : marker(purpose, std::nullopt), shim_(shim), call_(call), is_retry_(is_retry) {
     if (shim.may_refuse()) GuardCurrentDevice();
   }
+  Interception(const Interception&) = delete;
+  Interception& operator=(const Interception&) = delete;
+  // Holds are left only when the call is being unwound.
+  ~Interception() {
+    if (!marker.holds.empty()) [[unlikely]]
+      EndHolds();
+  }
 
   // Runs calls to the driver, so that the kernel requests that they make reach the marker.
   template <typename Calls>

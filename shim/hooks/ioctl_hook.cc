@@ -87,6 +87,7 @@ int Watch(Shim& shim, int fd, unsigned long number, void* argument) {
     CallMarker outside_hooks;
     CallMarker& call = current_call != nullptr ? *current_call : outside_hooks;
     if (RmRequest::MayMatter(number)) {
+      if (shim.kernel().IsUnknownDriver()) return;
       RmRequest request(number, argument);
       if (!shim.kernel().Watch(request, call, forward)) result = 0;
     } else if (!shim.nvmap().Watch(number, argument, call, [&] { return forward() ? 0 : error; })) {

@@ -3,6 +3,7 @@
 
 #include "shim/hooks/allocation.h"
 #include "shim/hooks/handlers.h"
+#include "shim/process/heap.h"
 
 namespace cumemshim {
 namespace {
@@ -33,7 +34,7 @@ Block DescribeObject(Interception& interception, Kind kind, Bytes size) {
 
 void RecordObject(Interception& interception, Kind kind, Address handle, Bytes size) {
   Shim& shim = interception.shim();
-  if (handle == Address{}) return;
+  if (handle == Address{} || HeapRanOut()) return;
   shim.pool().objects().Created(KeyOf(shim, kind, handle),
                                 DescribeObject(interception, kind, size));
 }

@@ -5,6 +5,7 @@
 #include "shim/driver/loader.h"
 #include "shim/process/export.h"
 #include "shim/process/guard.h"
+#include "shim/process/heap.h"
 #include "shim/process/shim.h"
 
 namespace cumemshim {
@@ -35,7 +36,7 @@ void* FindNotice(const void* caller) {
 void Record(Shim& shim, Address address, std::int64_t size, std::int8_t device) {
   Tensors& tensors = shim.pool().tensors();
   if (size < 0) return tensors.Freed(address);
-  if (size == 0 || !tensors.AreWanted(device)) return;
+  if (size == 0 || !tensors.AreWanted(device) || HeapRanOut()) return;
   const SiteId site =
       shim.CaptureSite({.call = kTensorCall, .kind = Kind::kTensor, .device = device});
   tensors.Created(

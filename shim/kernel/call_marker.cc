@@ -5,6 +5,7 @@
 #include "reporter/formats/text.h"
 #include "shim/process/guard.h"
 #include "shim/process/log.h"
+#include "shim/process/roomy_stack.h"
 #include "shim/process/shim.h"
 #include "shim/process/throttle.h"
 
@@ -13,6 +14,23 @@ namespace {
 
 constinit Throttle warning_throttle;
 constinit Throttle ram_throttle(32);
+
+// All this comes before the request is forwarded, in case the machine does not come back from it.
+[[gnu::noinline]] void Announce(Warning& warning, std::optional<SiteId> site) {
+  Shim* const shim = Shim::Tracking();
+  Event event = warning.AsEvent();
+  if (shim != nullptr && site) {
+    event.site = *site;
+    shim->pool().Record(event);
+    warning.recorded = true;
+  }
+  if (warning.printed) Log(LogLevel::kWarn, {Headline(DescribeEvent(event))});
+  // This holds up the driver's other threads, which only a machine in danger is worth.
+  if (shim == nullptr || warning.gauge.limiter != Limiter::kSystemRam) return;
+  shim->ledger().ram()->Figures();
+  SyncStderr();
+  shim->state_file().Sync();
+}
 
 }  // namespace
 
@@ -40,22 +58,7 @@ void NoteAdmission(CallMarker& marker, const Ledger& ledger, int device, Need ne
   const bool is_about_ram = admission.gauge.limiter == Limiter::kSystemRam;
   warning.printed = (is_about_ram ? ram_throttle : warning_throttle).Allows();
 
-  // All this comes before the request is forwarded, in case the machine does not come back from it.
-  Guard([&] {
-    Shim* const shim = Shim::Tracking();
-    Event event = warning.AsEvent();
-    if (shim != nullptr && marker.site) {
-      event.site = *marker.site;
-      shim->pool().Record(event);
-      warning.recorded = true;
-    }
-    if (warning.printed) Log(LogLevel::kWarn, {Headline(DescribeEvent(event))});
-    // This holds up the driver's other threads, which only a machine in danger is worth.
-    if (shim == nullptr || !is_about_ram) return;
-    shim->ledger().ram()->Figures();
-    SyncStderr();
-    shim->state_file().Sync();
-  });
+  Guard([&] { OnRoomyStack([&] { Announce(warning, marker.site); }); });
 }
 
 }  // namespace cumemshim

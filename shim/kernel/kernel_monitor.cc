@@ -36,13 +36,18 @@ bool KernelMonitor::Attach(const AttachedGpu& gpu) {
   return false;
 }
 
+bool KernelMonitor::IsUnknownDriver() const {
+  return driver_version_ != 0 &&
+         (driver_version_ < kOldestDriver || driver_version_ > kNewestDriver);
+}
+
 bool KernelMonitor::UnderstandsDriver(const RmRequest& request) {
   // These two come before anything that could show the version, and have never changed.
   if (request.type() == RmRequest::Type::kVersion || request.type() == RmRequest::Type::kCardInfo) {
     return true;
   }
   if (driver_version_ == 0 && request.proves_known_layout()) driver_version_ = kOldestDriver;
-  return driver_version_ >= kOldestDriver && driver_version_ <= kNewestDriver;
+  return driver_version_ != 0 && !IsUnknownDriver();
 }
 
 bool KernelMonitor::Watch(RmRequest& request, CallMarker& call, Forward forward) {

@@ -19,6 +19,8 @@ class KernelMonitor {
 
   // Joins a CUDA ordinal to the kernel's GPU. Returns false if that GPU was never seen.
   bool Attach(const AttachedGpu& gpu);
+  // Its requests must not even be looked at: what was a pointer may now be a number.
+  bool IsUnknownDriver() const;
   // Returns false if it refused the request itself, without calling `forward`.
   bool Watch(RmRequest& request, CallMarker& call, Forward forward);
 

@@ -14,6 +14,7 @@
 #include "shim/process/log.h"
 #include "shim/process/quiet_io.h"
 #include "shim/process/reports.h"
+#include "shim/process/roomy_stack.h"
 
 namespace cumemshim {
 namespace {
@@ -26,6 +27,15 @@ int ReturnToC(const Work& work) {
   if (error == 0) return 0;
   errno = error;
   return -1;
+}
+
+// The same for work that names call sites.
+int ReportToC(absl::FunctionRef<int()> work) {
+  return ReturnToC([&] {
+    int error = 0;
+    OnRoomyStack([&] { error = work(); });
+    return error;
+  });
 }
 
 Summary ReportOfThisMoment() {
@@ -44,7 +54,7 @@ void CopyOut(const Known& known, Known* out, std::size_t size) {
 }  // namespace
 
 CUMEMSHIM_EXPORT int cumemshim_write_report(const char* path) {
-  return ReturnToC([&] {
+  return ReportToC([&] {
     const Summary report = ReportOfThisMoment();
     if (path != nullptr) return SaveReport(report, ExpandPath(path, report.processes[0].job));
     Print(ToText(report, Detail::kBrief));
@@ -55,7 +65,7 @@ CUMEMSHIM_EXPORT int cumemshim_write_report(const char* path) {
 // For the Python package, which shows both: the short text is not a format that files have.
 CUMEMSHIM_EXPORT int cumemshim_write_report_and_summary(const char* path,
                                                         const char* summary_path) {
-  return ReturnToC([&] {
+  return ReportToC([&] {
     const Summary report = ReportOfThisMoment();
     const int error = SaveReport(report, path);
     const QuietIo quiet;
@@ -123,7 +133,7 @@ CUMEMSHIM_EXPORT std::int64_t cumemshim_begin_leak_check() {
 CUMEMSHIM_EXPORT std::int64_t cumemshim_end_leak_check(std::int64_t number, char* text,
                                                        std::size_t size) {
   std::int64_t leaks = 0;
-  const int result = ReturnToC([&] {
+  const int result = ReportToC([&] {
     Shim* const shim = Shim::Get();
     const std::optional<Report> report =
         shim != nullptr ? shim->leak_checks().End(*shim, number) : std::nullopt;

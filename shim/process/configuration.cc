@@ -2,15 +2,66 @@
 
 #include <unistd.h>
 
+#include <array>
+#include <climits>
+#include <cstring>
+
+#include "reporter/files.h"
 #include "reporter/report_paths.h"
 #include "reporter/state/state_folder.h"
+#include "shim/process/guard.h"
 #include "shim/process/lifecycle.h"
 #include "shim/process/log.h"
 
 namespace cumemshim {
+namespace {
+
+constinit std::array<char, PATH_MAX> start_folder{};
+
+// setenv and clearenv leave the kernel's copy alone.
+Variables VariablesAtStart() {
+  std::string text;
+  ReadFile("/proc/self/environ", 16 * kMiB, text);
+  std::vector<const char*> entries;
+  for (std::size_t at = 0; at < text.size(); at += std::strlen(&text[at]) + 1)
+    entries.push_back(&text[at]);
+  entries.push_back(nullptr);
+  return OurVariables(entries.data());
+}
+
+// A program may give itself settings. But one that tidies its environment must not lose its budget,
+// and the user's paths mean what they did where the program was started.
+ParsedSettings ReadEnvironment() {
+  const Variables at_start = VariablesAtStart();
+  Variables variables = OurVariables(environ);
+  variables.insert(at_start.begin(), at_start.end());
+  ParsedSettings parsed = ParseSettings(variables);
+
+  const Settings given = ParseSettings(at_start).settings;
+  Settings& settings = parsed.settings;
+  const std::string folder = start_folder.data();
+  if (settings.reports == given.reports) {
+    for (std::string& pattern : settings.reports) pattern = AnchorPattern(pattern, folder);
+  }
+  for (const auto pattern : {&Settings::baseline, &Settings::suppressions}) {
+    if (settings.*pattern == given.*pattern)
+      settings.*pattern = AnchorPattern(given.*pattern, folder);
+  }
+  for (const auto path : {&Settings::state_dir, &Settings::system_root}) {
+    if (settings.*path == given.*path) settings.*path = Anchor(given.*path, folder);
+  }
+  return parsed;
+}
+
+}  // namespace
+
+void RememberStartFolder() {
+  const ErrnoKeeper keep_errno;
+  if (getcwd(start_folder.data(), start_folder.size()) == nullptr) start_folder[0] = '\0';
+}
 
 Configuration Configure() {
-  auto [settings, errors, warnings] = ParseSettings(OurVariables(environ));
+  auto [settings, errors, warnings] = ReadEnvironment();
   const Job job = ThisJob();
   SetUpLog(settings.log, job);
   Criteria criteria = LoadCriteria(settings, job, errors);

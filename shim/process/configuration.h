@@ -13,6 +13,8 @@ struct Configuration {
   Lines errors;  // With any, the program must not run.
 };
 
+void RememberStartFolder();
+
 // Also sets up the log, and prints the warnings and the errors.
 Configuration Configure();
 

@@ -3,7 +3,9 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <typeinfo>
 
+#include "shim/driver/loader.h"
 #include "shim/process/log.h"
 
 namespace cumemshim {
@@ -15,14 +17,20 @@ constinit std::atomic<bool> failed = false;
 
 void NoteInternalFailure(const char* what) {
   if (failed.exchange(true)) return;
-  std::array<char, 200> line{};
+  std::array<char, 240> line{};
   std::snprintf(line.data(), line.size(),
                 "cumemshim: internal failure (%.100s); the program carries on, but figures may be "
-                "incomplete\n",
+                "incomplete and budgets may not hold\n",
                 what);
   if (Logs(LogLevel::kWarn)) WriteToStderr(line.data());
 }
 
 bool HadInternalFailure() { return failed; }
+
+void StopOwnException(const std::exception& failure) {
+  // Our C++ library is a private copy, so even a standard type tells who threw it.
+  if (!IsOurs(&typeid(failure))) throw;
+  NoteInternalFailure(failure.what());
+}
 
 }  // namespace cumemshim

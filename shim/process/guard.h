@@ -56,8 +56,11 @@ class Bookkeeping {
 // Logs the first failure only, without allocating.
 [[gnu::noinline]] void NoteInternalFailure(const char* what);
 bool HadInternalFailure();
+// For a handler: notes an exception of ours, and throws one of the host's on.
+[[gnu::noinline]] void StopOwnException(const std::exception& failure);
 
-// Runs `work` with errno kept. Our exceptions stop here; a cancellation in the driver passes.
+// Runs `work` with errno kept. Our exceptions stop here. A cancellation passes, and so does what is
+// thrown behind us, by another interposer or a profiler's callback.
 template <typename Work>
 void Guard(const Work& work) {
   const ErrnoKeeper keep_errno;
@@ -65,7 +68,7 @@ void Guard(const Work& work) {
   try {
     work();
   } catch (const std::exception& failure) {
-    NoteInternalFailure(failure.what());
+    StopOwnException(failure);
   }
 }
 

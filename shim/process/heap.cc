@@ -1,42 +1,83 @@
-// The library's private heap. These operators are local to it, so the host's allocator and ours
-// never meet, and the host's heap is laid out as it would be without us.
-#include <mimalloc.h>
+// These operators are local to the library, so the host's allocator and ours never meet, and the
+// host's heap is laid out as it would be without us.
+#include "shim/process/heap.h"
 
-#include <atomic>
+#include <mimalloc.h>
+#include <sys/mman.h>
+
 #include <new>
 
-#include "shim/process/own_memory.h"
+#include "shim/process/guard.h"
 
+namespace cumemshim {
 namespace {
 
-constinit std::atomic<std::size_t> in_use = 0;
+// A shard of ten million blocks' records can still double in it.
+constexpr Bytes kReserveSize = 64 * kMiB;
 
-void* OrThrow(void* memory) {
-  if (memory == nullptr) throw std::bad_alloc();
-  in_use.fetch_add(mi_usable_size(memory), std::memory_order_relaxed);
+constinit std::atomic<Bytes> heap_in_use = 0;
+constinit std::atomic<char*> heap_reserve = nullptr;
+constinit std::atomic<Bytes> reserve_used = 0;
+
+[[gnu::noinline, gnu::cold]] void* TakeFromReserve(std::size_t size, std::size_t alignment) {
+  heap_ran_out = true;
+  NoteInternalFailure("no RAM for its records, so it counts no more allocations");
+  for (Bytes used = reserve_used; heap_reserve != nullptr && size <= kReserveSize;) {
+    const Bytes start = RoundUp(used, alignment);
+    if (start + size >= kReserveSize) break;
+    if (reserve_used.compare_exchange_weak(used, start + size + 1)) return heap_reserve + start;
+  }
+  throw std::bad_alloc();
+}
+
+bool IsInReserve(const void* memory) {
+  const auto start = reinterpret_cast<std::uintptr_t>(heap_reserve.load());
+  return start != 0 && reinterpret_cast<std::uintptr_t>(memory) - start < kReserveSize;
+}
+
+void* CountOrReplace(void* memory, std::size_t size, std::size_t alignment) {
+  if (memory == nullptr) return TakeFromReserve(size, alignment);
+  heap_in_use.fetch_add(mi_usable_size(memory), std::memory_order_relaxed);
   return memory;
 }
 
-void Free(void* memory) {
-  in_use.fetch_sub(mi_usable_size(memory), std::memory_order_relaxed);
+void GiveToHeap(void* memory) {
+  if (IsInReserve(memory)) return;
+  heap_in_use.fetch_sub(mi_usable_size(memory), std::memory_order_relaxed);
   mi_free(memory);
 }
 
 }  // namespace
 
-cumemshim::Bytes cumemshim::HeapInUse() { return in_use; }
+void MapHeapReserve() {
+  void* const memory = mmap(nullptr, kReserveSize, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  char* none = nullptr;
+  if (memory != MAP_FAILED &&
+      !heap_reserve.compare_exchange_strong(none, static_cast<char*>(memory)))
+    munmap(memory, kReserveSize);
+}
+
+Bytes HeapInUse() { return heap_in_use + reserve_used; }
+
+}  // namespace cumemshim
 
 // mimalloc is compiled to call this in place of getenv.
 extern "C" char* cumemshim_hidden_getenv(const char* /*name*/) { return nullptr; }
 
 // The static libstdc++ defines the array and nothrow forms in terms of these.
-void* operator new(std::size_t size) { return OrThrow(mi_malloc(size)); }
-void* operator new(std::size_t size, std::align_val_t alignment) {
-  return OrThrow(mi_malloc_aligned(size, static_cast<std::size_t>(alignment)));
+void* operator new(std::size_t size) {
+  return cumemshim::CountOrReplace(mi_malloc(size), size, alignof(std::max_align_t));
 }
-void operator delete(void* memory) noexcept { Free(memory); }
-void operator delete(void* memory, std::size_t /*size*/) noexcept { Free(memory); }
-void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { Free(memory); }
+void* operator new(std::size_t size, std::align_val_t alignment) {
+  const auto step = static_cast<std::size_t>(alignment);
+  return cumemshim::CountOrReplace(mi_malloc_aligned(size, step), size, step);
+}
+void operator delete(void* memory) noexcept { cumemshim::GiveToHeap(memory); }
+void operator delete(void* memory, std::size_t /*size*/) noexcept { cumemshim::GiveToHeap(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
+  cumemshim::GiveToHeap(memory);
+}
 void operator delete(void* memory, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
-  Free(memory);
+  cumemshim::GiveToHeap(memory);
 }

@@ -17,6 +17,7 @@
 #include "shim/process/log.h"
 #include "shim/process/quiet_io.h"
 #include "shim/process/reports.h"
+#include "shim/process/roomy_stack.h"
 #include "shim/system/monitor.h"
 
 namespace cumemshim {
@@ -59,26 +60,30 @@ bool CudaStartedUnseen() {
   return maps.find("nvidia-uvm") != std::string::npos;
 }
 
-int ReportAtExit() {
-  if (Shim* const shim = Shim::Tracking()) {
-    StopMonitor();
-    const int status = Publish(shim, shim->configuration());
-    shim->state_file().Remove();
-    return status;
-  }
-  if (!CudaStartedUnseen()) return 0;
+int FinishTracking(Shim& shim) {
+  StopMonitor();
+  const int status = Publish(&shim, shim.configuration());
+  shim.state_file().Remove();
+  return status;
+}
+
+int ReportUnseenStart() {
   const Configuration configuration = Configure();
   return configuration.errors.empty() ? Publish(nullptr, configuration) : kBadSettingStatus;
 }
 
-int GiveUpOnReport() {
+int ReportAtExit() {
+  Shim* const shim = Shim::Tracking();
+  int status = 0;
+  if (shim != nullptr || CudaStartedUnseen())
+    OnRoomyStack([&] { status = shim != nullptr ? FinishTracking(*shim) : ReportUnseenStart(); });
+  return status;
+}
+
+// With no report, no gate can pass.
+int StatusWithoutReport() {
   const Shim* const shim = Shim::Tracking();
-  if (shim == nullptr) return 0;
-  if (Logs(LogLevel::kWarn)) {
-    WriteToStderr(
-        "cumemshim: no report: a signal handler called exit while the ledger was being changed\n");
-  }
-  return shim->settings().fail_on.Any() ? shim->settings().exit_code : 0;
+  return shim != nullptr && shim->settings().fail_on.Any() ? shim->settings().exit_code : 0;
 }
 
 void OnExitBegins() {
@@ -92,14 +97,15 @@ void OnExitBegins() {
 
 void OnExit(int status, void* /*unused*/) {
   if (getpid() != owner) return;
-  int gate_status = 0;
-  if (in_bookkeeping) {
-    gate_status = GiveUpOnReport();
-  } else {
+  int gate_status = StatusWithoutReport();
+  if (!in_bookkeeping) {
     Guard([&] {
       const NoCancellation no_cancellation;
       gate_status = ReportAtExit();
     });
+  } else if (Shim::Tracking() != nullptr && Logs(LogLevel::kWarn)) {
+    WriteToStderr(
+        "cumemshim: no report: a signal handler called exit while the ledger was being changed\n");
   }
   // glibc lets a handler call exit again: the remaining handlers run and streams are flushed.
   if (gate_status != 0 && (status & 0xff) == 0) std::exit(gate_status);
@@ -112,16 +118,21 @@ void InForkedChild() {
   Shim::ForgetParentAfterFork();
 }
 
-// A handler given to on_exit this early runs after every static destructor, those of libraries
-// included. One given to atexit would run before them, and report their memory as leaked.
-[[gnu::constructor]] void OnLoad() {
+[[gnu::constructor]] void OnLoad() { JoinProcess(); }
+
+}  // namespace
+
+void JoinProcess() {
+  static constinit std::atomic<bool> joined = false;
+  if (joined.exchange(true)) return;
   owner = getpid();
+  // A handler given to on_exit this early runs after every static destructor, those of libraries
+  // included. One given to atexit would run before them, and report their memory as leaked.
   on_exit(OnExit, nullptr);
   pthread_atfork(BeforeFork, AfterForkInParent, InForkedChild);
   RememberStderr();
+  RememberStartFolder();
 }
-
-}  // namespace
 
 void AnnounceToRun(const Settings& settings, const std::string& state_file) {
   if (settings.run_dir.empty()) return;

@@ -9,6 +9,7 @@
 
 #include <array>
 #include "reporter/files.h"
+#include "shim/process/heap.h"
 
 namespace cumemshim {
 

@@ -10,6 +10,7 @@
 #include "reporter/formats/formats.h"
 #include "reporter/formats/phrases.h"
 #include "shim/hooks/unwrapped.h"
+#include "shim/process/heap.h"
 #include "shim/process/own_memory.h"
 #include "shim/process/quiet_io.h"
 #include "shim/stacks/line_helper.h"
@@ -63,9 +64,12 @@ Report MakeReport(Shim* shim, const Configuration& configuration, bool at_exit) 
     report.group = shim->settings().group;
     report.pool.mode = WordFor(shim->settings().pool);
     report.shim_memory = OwnMemory(shim->ledger().region());
-    snapshot = shim->pool().TakeSnapshot();
+    // Fragmentation takes a copy of every block.
+    snapshot = HeapRanOut() ? ReadSnapshot(shim->ledger(), shim->ledger().Now(), {})
+                            : shim->pool().TakeSnapshot();
   }
   report.blind_spots = BlindSpots(shim, report);
+  report.missed_calls = HadInternalFailure();
   return BuildReport(std::move(report), snapshot, configuration.criteria, LinesFromHelper);
 }
 

@@ -4,6 +4,8 @@
 
 #include "shim/driver/nvml.h"
 #include "shim/process/guard.h"
+#include "shim/process/heap.h"
+#include "shim/process/lifecycle.h"
 
 namespace cumemshim {
 namespace {
@@ -34,6 +36,8 @@ Shim* Shim::Get() {
   // Threads may race to get here, but no lock is left held if one of them forks.
   Guard([&] {
     const NoCancellation no_cancellation;
+    JoinProcess();
+    MapHeapReserve();
     Region& region = MapRegion();
     std::unique_ptr<Shim> made(new Shim(region));
     if (instance.compare_exchange_strong(shim, made.get())) {

@@ -12,6 +12,7 @@
 #include "shim/process/lifecycle.h"
 #include "shim/process/log.h"
 #include "shim/process/reports.h"
+#include "shim/process/roomy_stack.h"
 #include "shim/process/shim.h"
 #include "shim/system/monitor.h"
 
@@ -50,7 +51,7 @@ void Shim::ReadSettings() {
   const NoCancellation no_cancellation;
   const std::lock_guard lock(start_mutex_);
   if (settings_read_) return;
-  configuration_ = Configure();
+  OnRoomyStack([&] { configuration_ = Configure(); });
   if (!configuration_.errors.empty()) _exit(kBadSettingStatus);
   settings_read_ = true;
 }

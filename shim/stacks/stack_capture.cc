@@ -6,6 +6,7 @@
 #include "shim/driver/loader.h"
 #include "shim/process/fork_gate.h"
 #include "shim/process/guard.h"
+#include "shim/process/heap.h"
 #include "shim/stacks/unwind.h"
 
 namespace cumemshim {
@@ -67,7 +68,7 @@ SiteId StackCapture::CaptureNative(const SiteKey& key, int depth) {
 SiteId StackCapture::TryToLearn(const SiteKey& key, int depth, std::uintptr_t frame,
                                 StackMemo::Start start) {
   SiteId site = SiteId::kUnknown;
-  Guard([&] { site = Learn(key, depth, frame, start); });
+  if (!HeapRanOut()) Guard([&] { site = Learn(key, depth, frame, start); });
   return site;
 }
 

@@ -79,6 +79,7 @@ TEST(Linkage, ExportsOnlyTheHooksAndTheCApi) {
 #define HOOK(symbol, parameters, arguments, handler) #symbol,
 #define WORDS(symbol, handler) #symbol,
 #include "shim/hooks/hooks.inc"
+      "__asan_default_options",
       "dlclose",
       "dlsym",
       "ioctl",

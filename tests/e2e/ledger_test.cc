@@ -70,22 +70,33 @@ TEST(Ledger, NamesWhoHeldThePeak) {
   EXPECT_EQ(AtLine(holders, run.Fact("second"))["bytes"], 32 * kMiB);
 }
 
+void ExpectTheModelsFigures(const Outcome& run) {
+  const Json settled = run.Report("settled");
+  EXPECT_EQ(run.Now("settled")["in_use"], run.Fact("in_use"));
+  EXPECT_EQ(settled["host"]["pinned"]["now"], run.Fact("pinned"));
+  EXPECT_EQ(settled["host"]["managed"]["now"], run.Fact("managed"));
+  std::uint64_t objects = 0;
+  for (const Json& site : settled["objects"]) objects += Number(site["count"]);
+  EXPECT_EQ(objects, run.Fact("objects"));
+  EXPECT_EQ(run.Report()["leaks"], Json::array());
+  EXPECT_EQ(run.Now("exit")["in_use"], 0);
+}
+
 TEST(Ledger, RandomCallsOfEveryFamilyAgreeWithANaiveModel) {
   for (const char* scenario : {"ModelOneThread", "ModelManyThreads"}) {
     for (const char* seed : {"1", "2", "3"}) {
       SCOPED_TRACE(std::string(scenario) + " with seed " + seed);
-      const Outcome run = RunExactly(scenario, {{"SEED", seed}});
-      const Json settled = run.Report("settled");
-      EXPECT_EQ(run.Now("settled")["in_use"], run.Fact("in_use"));
-      EXPECT_EQ(settled["host"]["pinned"]["now"], run.Fact("pinned"));
-      EXPECT_EQ(settled["host"]["managed"]["now"], run.Fact("managed"));
-      std::uint64_t objects = 0;
-      for (const Json& site : settled["objects"]) objects += Number(site["count"]);
-      EXPECT_EQ(objects, run.Fact("objects"));
-      EXPECT_EQ(run.Report()["leaks"], Json::array());
-      EXPECT_EQ(run.Now("exit")["in_use"], 0);
+      ExpectTheModelsFigures(RunExactly(scenario, {{"SEED", seed}}));
     }
   }
+}
+
+TEST(Soak, MinutesOfMixedLoadLeaveTheLedgerExact) {
+  GPU_ONLY();
+  const Outcome run = RunExactly("Soak", {{"SEED", "4"}, {"SOAK_SECONDS", "180"}});
+  ExpectTheModelsFigures(run);
+  EXPECT_LT(run.Report()["shim_memory"], 8 * kMiB);
+  std::printf("soak: %lu blocks and objects\n", run.Fact("made"));
 }
 
 TEST(Ledger, CApiGivesTheSameFigures) {

@@ -56,6 +56,15 @@ TEST(Ranks, OneThatDiesFailsAGate) {
       testing::AllOf(HasSubstr("no report from rank 2"), HasSubstr("result=warn")));
 }
 
+TEST(Ranks, ALauncherThatOnlyCountsTheGpusIsNotCompared) {
+  const Json job =
+      JobOf(Cumemshim({"run", "--report", "job.json", "--", "sh", "-c",
+                       "$0 StartOnly; RANK=1 $0 Steady; RANK=0 $0 Steady", Program("scenarios")}));
+  EXPECT_EQ(job["processes"].at(0)["rank"], 0);
+  EXPECT_EQ(job["processes"].at(2)["rank"], nullptr);
+  EXPECT_EQ(WithField(job["spreads"], "figure", "peak_in_use")["least"], 200 * kMiB);
+}
+
 TEST(Ranks, EachIsComparedWithItsOwnBaseline) {
   const Outcome first = RunRanks(2, {"--report", "job.json"}, {{"HEAVY_RANK", "0"}});
   for (const char* baseline : {"job.json", "job.rank%r.json"}) {
@@ -94,7 +103,8 @@ TEST(Ranks, TorchrunGivesOneSummary) {
                                  Program("tensors.py"), "data_parallel"},
                                 {{"GLOO_SOCKET_IFNAME", "lo"}});
   ASSERT_EQ(run.status, 0) << run.err;
-  EXPECT_THAT(run.err, testing::ContainsRegex("result=pass [^\n]* processes=2\n$"));
+  // torchrun itself may start CUDA.
+  EXPECT_THAT(run.err, testing::ContainsRegex("result=pass [^\n]* processes=[23]\n$"));
   EXPECT_THAT(run.err, HasSubstr("outlier rank 1"));
   for (const int rank : {0, 1}) {
     EXPECT_EQ(

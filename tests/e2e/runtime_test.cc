@@ -5,30 +5,70 @@
 namespace e2e {
 namespace {
 
+void ExpectPlantedLeaks(const Outcome& run) {
+  EXPECT_EQ(run.status, 0) << run.err;
+  run.ExpectCommittedEqualsNvml();
+  const Json leaks = run.Report()["leaks"];
+  EXPECT_EQ(leaks.size(), 5) << run.err;
+  const std::map<std::string, std::uint64_t> planted = {
+      {"cudaMalloc", 3 * 1000 * sizeof(float)},
+      {"cudaMallocPitch", run.Fact("pitch") * 300},
+      {"cudaMalloc3D", run.Fact("pitch3d") * 20 * 30},
+      {"cudaMallocAsync", 5 * kMiB},
+      {"cudaMallocFromPoolAsync", 7 * kMiB}};
+  for (const auto& [call, bytes] : planted) {
+    const Json leak = AtLine(leaks, run.Fact(call));
+    EXPECT_EQ(leak["bytes"], bytes) << call;
+    EXPECT_EQ(leak["user_frame"], 0) << call;
+    EXPECT_THAT(call, testing::StartsWith(leak["call"].get<std::string>()));
+  }
+  EXPECT_EQ(run.Report()["blind_spots"], Json::array());
+  EXPECT_EQ(run.Report()["event_counts"]["bad_frees"], 0);
+}
+
 TEST(Runtime, PlantedLeaksAreFoundHoweverItIsLinked) {
   GPU_ONLY();
   for (const char* build :
        {"leaky_static", "leaky_shared", "leaky_per_thread", "leaky_optimised"}) {
     SCOPED_TRACE(build);
-    const Outcome run = RunShimmed({Program(build)});
-    EXPECT_EQ(run.status, 0) << run.err;
-    run.ExpectCommittedEqualsNvml();
-    const Json leaks = run.Report()["leaks"];
-    EXPECT_EQ(leaks.size(), 5) << run.err;
-    const std::map<std::string, std::uint64_t> planted = {
-        {"cudaMalloc", 3 * 1000 * sizeof(float)},
-        {"cudaMallocPitch", run.Fact("pitch") * 300},
-        {"cudaMalloc3D", run.Fact("pitch3d") * 20 * 30},
-        {"cudaMallocAsync", 5 * kMiB},
-        {"cudaMallocFromPoolAsync", 7 * kMiB}};
-    for (const auto& [call, bytes] : planted) {
-      const Json leak = AtLine(leaks, run.Fact(call));
-      EXPECT_EQ(leak["bytes"], bytes) << call;
-      EXPECT_EQ(leak["user_frame"], 0) << call;
-      EXPECT_THAT(call, testing::StartsWith(leak["call"].get<std::string>()));
-    }
-    EXPECT_EQ(run.Report()["blind_spots"], Json::array());
-    EXPECT_EQ(run.Report()["event_counts"]["bad_frees"], 0);
+    ExpectPlantedLeaks(RunShimmed({Program(build)}));
+  }
+}
+
+TEST(Runtime, OfCuda12IsMeasuredAndRefusedAlike) {
+  GPU_ONLY();
+  if (!std::filesystem::exists(Program("leaky_cuda12")))
+    GTEST_SKIP() << "needs tools/setup --cuda12";
+  const Outcome run = RunShimmed({Program("leaky_cuda12")});
+  EXPECT_EQ(run.Fact("runtime_version") / 1000, 12);
+  ExpectPlantedLeaks(run);
+  const Outcome refused = RunShimmed({Program("refusals_cuda12")}, Budget("2GiB"));
+  EXPECT_EQ(refused.status, 0) << refused.err;
+  refused.ExpectCommittedEqualsNvml();
+}
+
+TEST(Runtime, ComputeSanitizerAndTheShimBothFindTheLeaks) {
+  GPU_ONLY();
+  if (RunPlain({"compute-sanitizer", "--version"}).status != 0)
+    GTEST_SKIP() << "needs compute-sanitizer";
+  const Outcome run =
+      RunShimmed({"compute-sanitizer", "--leak-check=full", Program("leaky_static")},
+                 Tracked({{"CUMEMSHIM_REPORT", "%p.json"}}));
+  EXPECT_EQ(run.status, 0) << run.out << run.err;
+  EXPECT_THAT(run.out, testing::ContainsRegex("Leaked 4,?000 bytes"));
+  EXPECT_THAT(run.err, HasSubstr("11.7 KiB in 3 blocks from LoadFrame leaky.cu"));
+  run.ExpectCommittedEqualsNvml();
+}
+
+TEST(Driver, OddArgumentsGetItsOwnAnswers) {
+  GPU_ONLY();
+  const Arguments program = {"python3", Program("arguments.py")};
+  const Outcome plain = RunPlain(program);
+  ASSERT_EQ(plain.status, 0) << plain.out << plain.err;
+  for (const Environment& settings : {Environment{}, Budget("4GiB")}) {
+    const Outcome run = RunShimmed(program, settings);
+    EXPECT_EQ(run.out, plain.out);
+    EXPECT_THAT(run.err, Not(HasSubstr("internal failure")));
   }
 }
 

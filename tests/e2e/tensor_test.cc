@@ -130,6 +130,13 @@ TEST_F(Pytorch, ATransformerIsCleanCompiledGraphedAndProfiled) {
   EXPECT_GT(run.Fact("profiled_allocations"), 100);
 }
 
+TEST_F(Pytorch, ItsProfilerStillSeesKernelsAndMemory) {
+  const Outcome run = Run("profiled", Gated());
+  ExpectOwnFigures(run);
+  EXPECT_EQ(run.Fact("kernels"), 20);
+  EXPECT_EQ(run.Fact("bytes"), 20 * 4 * kMiB);
+}
+
 TEST_F(Pytorch, TensorsCacheAndContextAreOneSum) {
   const Outcome run = Run("growing_sizes");
   ExpectOwnFigures(run);

@@ -16,6 +16,9 @@ __attribute__((noinline)) void LoadFrame() {
 
 int main() {
   CHECK(cudaFree(nullptr));
+  int version = 0;
+  CHECK(cudaRuntimeGetVersion(&version));
+  harness::Fact("runtime_version", version);
   Checkpoint("start");
   for (int i = 0; i < 3; ++i) LoadFrame();
   Checkpoint("frames");

@@ -95,6 +95,18 @@ def transformer():
     checkpoint("compiled")
 
 
+def profiled():
+    x = torch.randn(1024, 1024, device="cuda")
+    with torch.profiler.profile(profile_memory=True) as profile:
+        kept = [x + i for i in range(20)]
+        checkpoint("profiling")
+    events = profile.events()
+    print(f"kernels={sum('elementwise_kernel' in event.name for event in events)}")
+    print(f"bytes={sum(e.self_device_memory_usage for e in events if e.name == 'aten::add')}")
+    checkpoint("profiled")
+    return kept
+
+
 def growing_sizes():
     for n in (100, 500, 1000, 2000, 5000, 10000, 20000):
         a, b = at("pair", [torch.randn(n, n, device="cuda"), torch.randn(n, n, device="cuda")])

@@ -3,7 +3,7 @@
 add_compile_options(-g)
 
 add_executable(scenarios budget_scenarios.cc family_scenarios.cc gate_scenarios.cc graph_scenarios.cc
-               host_scenarios.cc kernels.cc leak_scenarios.cc ledger_scenarios.cc
+               hazard_scenarios.cc host_scenarios.cc kernels.cc leak_scenarios.cc ledger_scenarios.cc
                model_scenarios.cc group_scenarios.cc pressure_scenarios.cc problem_scenarios.cc
                ram_scenarios.cc reuse_scenarios.cc route_scenarios.cc rule_scenarios.cc scenario.cc
                stack_scenarios.cc state_scenarios.cc tensor_scenarios.cc)
@@ -17,6 +17,18 @@ target_link_libraries(plugin PRIVATE sim_cuda ${CMAKE_DL_LIBS})
 
 add_library(quota MODULE quota.cc)
 target_link_libraries(quota PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+
+add_library(unwinder MODULE unwinder.cc)
+target_link_libraries(unwinder PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+
+add_library(early MODULE early.cc)
+target_link_libraries(early PRIVATE sim_cuda)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  add_executable(sanitized sanitized.cc)
+  target_compile_options(sanitized PRIVATE -fsanitize=address)
+  target_link_libraries(sanitized PRIVATE -fsanitize=address sim_cuda ${CMAKE_DL_LIBS})
+endif()
 
 add_executable(c_user c_user.c)
 set_target_properties(c_user PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

@@ -90,3 +90,5 @@ SCENARIO(TwoLeaksInOneFunction) {
   CHECK_AT("second", cuMemAlloc(&second, 2000));
   if (harness::Fixed()) CHECK(cuMemFree(first));
 }
+
+SCENARIO(StartOnly) { CHECK(cuInit(0)); }

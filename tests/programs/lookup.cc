@@ -6,6 +6,8 @@
 
 using harness::Fact;
 
+#pragma weak cuDeviceTotalMem_v2
+
 namespace {
 
 using GetProc = CUresult (*)(const char*, void**, int, cuuint64_t, void*);
@@ -87,6 +89,9 @@ int main(int /*argc*/, char** argv) {
   const std::string route = argv[1];
   if (route == "probe") {
     Probe();
+  } else if (route == "weak") {
+    std::size_t total = 0;
+    Fact("has_gpu", &cuDeviceTotalMem != nullptr && cuDeviceTotalMem(&total, 0) == CUDA_SUCCESS);
   } else if (route == "plugin" || route == "deepbind") {
     RunPlugin(argv[2], route == "plugin" ? RTLD_LOCAL : RTLD_DEEPBIND);
   } else {

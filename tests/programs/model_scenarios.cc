@@ -1,4 +1,5 @@
 // Random calls of every family, beside a model that only adds and subtracts.
+#include <atomic>
 #include <functional>
 #include <random>
 #include <thread>
@@ -94,7 +95,10 @@ std::size_t Sum(const std::vector<Item>& items, std::size_t Item::*field) {
   return sum;
 }
 
-void RunModel(std::size_t thread_count, int steps) {
+// For `steps` each, and for at least `seconds`.
+void RunModel(std::size_t thread_count, int steps, int seconds = 0) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(seconds);
+  std::atomic<std::uint64_t> made = 0;
   constexpr std::size_t kItemsEach = 16;
   CUcontext context = StartCuda();
   CUmemoryPool pool = NewPool();
@@ -106,7 +110,7 @@ void RunModel(std::size_t thread_count, int steps) {
     threads.emplace_back([&, thread] {
       CHECK(cuCtxSetCurrent(context));
       std::mt19937 random(seed * 100 + thread);
-      for (int step = 0; step < steps; ++step) {
+      for (int step = 0; step < steps || std::chrono::steady_clock::now() < end; ++step, ++made) {
         Item& item = items[thread * kItemsEach + random() % kItemsEach];
         if (item.free) item.free();
         item = MakeItem(random, pool);
@@ -119,6 +123,7 @@ void RunModel(std::size_t thread_count, int steps) {
   }
   for (std::thread& thread : threads) thread.join();
   CHECK(cuCtxSynchronize());
+  Fact("made", made);
   Fact("in_use", Sum(items, &Item::in_use));
   Fact("pinned", Sum(items, &Item::pinned));
   Fact("managed", Sum(items, &Item::managed));
@@ -133,3 +138,4 @@ void RunModel(std::size_t thread_count, int steps) {
 
 SCENARIO(ModelOneThread) { RunModel(1, 1500); }
 SCENARIO(ModelManyThreads) { RunModel(8, 400); }
+SCENARIO(Soak) { RunModel(8, 1, std::atoi(std::getenv("SOAK_SECONDS"))); }

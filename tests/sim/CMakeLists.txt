@@ -6,12 +6,19 @@ add_library(sim_nvml SHARED nvml.cc)
 target_link_libraries(sim_nvml PRIVATE simkernel)
 set_target_properties(sim_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
 
-add_library(sim_cuda SHARED blocks.cc contexts.cc driver.cc graphs.cc ipc.cc kernel_client.cc
+add_library(sim_objects OBJECT blocks.cc contexts.cc driver.cc graphs.cc ipc.cc kernel_client.cc
             modules.cc pointers.cc pools.cc streams.cc virtual_memory.cc)
-target_link_libraries(sim_cuda PUBLIC cuda_headers PRIVATE simkernel ${CMAKE_DL_LIBS})
-# Like the real driver, it never calls its own exports through the preload.
-target_link_options(sim_cuda PRIVATE LINKER:-Bsymbolic-functions)
-set_target_properties(sim_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+target_link_libraries(sim_objects PRIVATE cuda_headers)
+foreach(driver sim_cuda sim_old_cuda)
+  add_library(${driver} SHARED $<TARGET_OBJECTS:sim_objects>)
+  target_link_libraries(${driver} PUBLIC cuda_headers PRIVATE simkernel ${CMAKE_DL_LIBS})
+  # Like the real driver, it never calls its own exports through the preload.
+  target_link_options(${driver} PRIVATE LINKER:-Bsymbolic-functions)
+  set_target_properties(${driver} PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+endforeach()
+target_link_options(sim_old_cuda PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/old.map")
+set_target_properties(sim_old_cuda PROPERTIES
+                      LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/old")
 
 add_library(sim_cupti SHARED cupti.cc)
 target_link_libraries(sim_cupti PRIVATE sim_cuda)

@@ -82,8 +82,13 @@ namespace {
 
 // Not through dlsym, which the shim would answer with its own wrappers.
 void* OwnFunction(const std::string& name) {
+#ifdef __aarch64__
+  constexpr const char* kFirstVersion = "GLIBC_2.17";
+#else
+  constexpr const char* kFirstVersion = "GLIBC_2.2.5";
+#endif
   static const auto real_dlsym =
-      reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.34"));
+      reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_DEFAULT, "dlsym", kFirstVersion));
   static void* const self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   return real_dlsym(self, name.c_str());
 }

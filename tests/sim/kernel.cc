@@ -66,7 +66,9 @@ template <typename Request>
 void Allocate(Request& request) {
   Kernel& kernel = TheKernel();
   request.status = 0;
-  if (request.object_class == (Board().empty() ? kVideoMemoryClass : kSystemMemoryClass)) {
+  if (request.client == 0 && request.object_class != kClientClass) {
+    request.status = kStatusBadObject;
+  } else if (request.object_class == (Board().empty() ? kVideoMemoryClass : kSystemMemoryClass)) {
     request.status = AllocateVideoMemory(request.parent, request.handle,
                                          static_cast<MemoryParameters*>(request.parameters)->size);
   } else if (request.object_class == kClientClass) {
@@ -157,5 +159,9 @@ int SimFstat(int fd, struct stat* status) {
   }
   return result;
 }
+
+// What a program built for glibc 2.32 or older calls.
+SIM_EXPORT int SimOldFstat(int version, int fd, struct stat* status) __asm__("__fxstat");
+int SimOldFstat(int /*version*/, int fd, struct stat* status) { return SimFstat(fd, status); }
 
 }  // namespace sim

@@ -25,6 +25,12 @@ void KernelClient::Open() {
   VersionCheck check{};
   Option("SIMGPU_VERSION", "580.95.05").copy(check.version.data(), check.version.size() - 1);
   if (check.version[0] != '\0') Send(check);
+  // A later driver may have a number where today's has a pointer.
+  Alloc changed{.object_class = kVideoMemoryClass, .parameters = reinterpret_cast<void*>(8)};
+  if (route_ == "changed") {
+    ioctl(fd_, kIoctl<Alloc>, &changed);
+    route_ = "hidden";
+  }
   CardInfo cards{};
   Send(cards);
   client_ = AllocateObject(0, kClientClass, nullptr);

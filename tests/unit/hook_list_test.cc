@@ -4,8 +4,13 @@
 #define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier)
 #define CUDA_ENABLE_DEPRECATED
 #include <cuda.h>
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <fstream>
+#include <set>
+#include <sstream>
+#include <string>
 #include <vector>
 
 namespace {
@@ -33,7 +38,64 @@ TEST(HookList, MatchesTheToolkitsHeader) {
 #define WORDS(symbol, handler) EXPECT_TRUE(FitsInWords(decltype(&symbol){})) << #symbol;
 // NOLINTEND(bugprone-macro-parentheses)
 #include "shim/hooks/hooks.inc"
+#undef HOOK
+#undef WORDS
 #endif
+}
+
+// With each version and per-thread form that a macro leads to.
+std::set<std::string> EntryPointsIn(std::istream&& header) {
+  std::set<std::string> names;
+  for (std::string line; std::getline(header, line);) {
+    std::replace(line.begin(), line.end(), '(', ' ');
+    std::replace(line.begin(), line.end(), ')', ' ');
+    std::istringstream stream(line);
+    const std::vector<std::string> words{std::istream_iterator<std::string>(stream), {}};
+    const auto api = std::find(words.begin(), words.end(), "CUDAAPI");
+    if (words.end() - api >= 2 && api[1].starts_with("cu")) names.insert(api[1]);
+    if (words.size() < 3 || words[0] != "#define" || !words[1].starts_with("cu")) continue;
+    if (words.back().starts_with("cu")) names.insert(words.back());
+    if (words[2] == "__CUDA_API_PTSZ") names.insert(words.back() + "_ptsz");
+  }
+  return names;
+}
+
+std::set<std::string> Unaccounted(const std::set<std::string>& names) {
+  const std::set<std::string> hooks = {
+#define HOOK(symbol, parameters, arguments, handler) #symbol,
+#define WORDS(symbol, handler) #symbol,
+#include "shim/hooks/hooks.inc"
+  };
+  const auto allocates = testing::ContainsRegex(
+      "Alloc|Create|Register|Import|Open|Load|Map|Instantiate|Retain|Reserve|Clone|Bind|Free|"
+      "Destroy|Release");
+  const auto has_reason = testing::MatchesRegex(
+      "(cuInit"
+#define LEFT_ALONE(reason, names) "|(" names ")(_ptsz)?"
+#include "shim/hooks/left_alone.inc"
+      ")");
+  std::set<std::string> left;
+  for (const std::string& name : names) {
+    if (!hooks.contains(name) && testing::Value(name, allocates) &&
+        !testing::Value(name, has_reason))
+      left.insert(name);
+  }
+  return left;
+}
+
+TEST(HookList, EveryAllocatorInTheHeaderIsWrappedOrHasAReason) {
+  const std::set<std::string> names = EntryPointsIn(std::ifstream(CUDA_HEADER));
+  EXPECT_THAT(names,
+              testing::IsSupersetOf({"cuMemAlloc_v2", "cuMemAllocAsync_ptsz", "cuMemCreate"}));
+  EXPECT_THAT(Unaccounted(names), testing::IsEmpty());
+}
+
+TEST(HookList, ANewAllocatorOrANewVersionOfOneIsNoticed) {
+  EXPECT_THAT(
+      Unaccounted(EntryPointsIn(
+          std::istringstream("CUresult CUDAAPI cuMemAllocHuge(CUdeviceptr* out);\n"
+                             "    #define cuMemAllocAsync __CUDA_API_PTSZ(cuMemAllocAsync_v2)\n"))),
+      testing::ElementsAre("cuMemAllocAsync_v2", "cuMemAllocAsync_v2_ptsz", "cuMemAllocHuge"));
 }
 
 }  // namespace

@@ -29,8 +29,9 @@ std::string StateFolder() {
 std::vector<std::string> StateFilesIn(const std::string& folder) {
   std::vector<std::string> files = FilesIn(folder, kStateExtension);
   std::erase_if(files, [&](const std::string& path) {
-    // Anyone can make a folder of the default's name.
-    if (folder == DefaultStateFolder()) return !IsStateFile(OpenOwnFile(path, O_RDONLY));
+    // Anyone can make a folder of the default's name, or put a file in a shared one.
+    if (folder == DefaultStateFolder() || folder == StateFolder())
+      return !IsStateFile(OpenOwnFile(path, O_RDONLY));
     return !IsStateFile(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
   });
   return files;

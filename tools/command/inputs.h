@@ -13,7 +13,7 @@ Summary LoadReport(const std::string& path);
 
 // CUMEMSHIM_STATE_DIR, or its default.
 std::string StateFolder();
-// Passes over those that are still being made.
+// Passes over those that are still being made and, in the state folder, other users'.
 std::vector<std::string> StateFilesIn(const std::string& folder);
 
 }  // namespace cumemshim

@@ -12,7 +12,6 @@
 #include <stdexcept>
 
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "reporter/gates/criteria.h"
 #include "reporter/report_paths.h"
 #include "tools/command/commands.h"
@@ -59,12 +58,10 @@ void CheckFiles(Settings settings, Lines& errors) {
 // They then mean the same to a process that has changed directory, and to us afterwards.
 void AnchorPaths(const Settings& settings) {
   const auto anchored = [](const std::string& pattern) {
-    return pattern.empty() || pattern.starts_with('/')
-               ? pattern
-               : absl::StrReplaceAll(AbsolutePath(""), {{"%", "%%"}}) + pattern;
+    return AnchorPattern(pattern, CurrentFolder());
   };
   // The list has no way to write a comma.
-  if (AbsolutePath("").find(',') == std::string::npos) {
+  if (CurrentFolder().find(',') == std::string::npos) {
     std::vector<std::string> reports = settings.reports;
     for (std::string& pattern : reports) pattern = anchored(pattern);
     if (!reports.empty()) setenv("CUMEMSHIM_REPORT", absl::StrJoin(reports, ",").c_str(), 1);

@@ -10,6 +10,7 @@
 #include "reporter/files.h"
 #include "reporter/findings/site_index.h"
 #include "reporter/formats/phrases.h"
+#include "reporter/state/state_folder.h"
 #include "reporter/state/state_reader.h"
 #include "tools/command/commands.h"
 #include "tools/command/inputs.h"
@@ -36,7 +37,7 @@ class View {
     std::size_t dead = 0;
     for (const std::string& path : StateFilesIn(folder_)) {
       try {
-        ProcessState state = ReadState(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)));
+        ProcessState state = ReadState(OpenOwnFile(path, O_RDONLY));
         ++(state.alive ? running : dead);
         if (state.alive) AddEntries(path, state, entries);
       } catch (const BadFile&) {

@@ -14,6 +14,7 @@
 #include "reporter/formats/phrases.h"
 #include "reporter/formats/text.h"
 #include "reporter/report_paths.h"
+#include "reporter/state/state_folder.h"
 #include "reporter/state/state_reader.h"
 #include "tools/command/commands.h"
 #include "tools/command/inputs.h"
@@ -37,7 +38,7 @@ void AddUnfinished(const std::filesystem::path& started, Summary& summary,
   std::string path;
   ReadFile(started, PATH_MAX, path);
   try {
-    const ProcessState state = ReadState(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)));
+    const ProcessState state = ReadState(OpenOwnFile(path, O_RDONLY));
     if (state.alive)
       return summary.unreported.push_back(process + " is still running; see cumemshim report " +
                                           path);

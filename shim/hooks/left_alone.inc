@@ -1,0 +1,28 @@
+// The entry points of cuda.h that sound as if they make or free something, and why each has no hook.
+// A test fails when the toolkit has one that is in neither list. Whatever memory the kernel gives
+// these still counts as committed.
+//
+// LEFT_ALONE(reason, regular expression)
+
+// clang-format off
+LEFT_ALONE("32-bit forms from before CUDA 3.2, reported as a blind spot if a program looks them up",
+           "cuMemAlloc|cuMemAllocHost|cuMemAllocPitch|cuMemFree|cuArrayCreate|cuArray3DCreate")
+LEFT_ALONE("forms that no header has led to since CUDA 6.5", "cuCtxCreate|cuMemHostRegister")
+LEFT_ALONE("the memory belongs to Vulkan, OpenGL or another API",
+           "cuImportExternal(Memory|Semaphore)|cuDestroyExternal(Memory|Semaphore)|"
+           "cuExternalMemoryGetMapped(Buffer|MipmappedArray)|cuGraphicsMapResources|"
+           "cuGraphicsResourceSetMapFlags(_v2)?|"
+           "cuGraphics(Sub)?ResourceGetMapped(Array|Pointer|Pointer_v2|MipmappedArray)")
+LEFT_ALONE("they bind memory that cuMemCreate has made",
+           "cuMemMapArrayAsync|cuMulticastCreate|cuMulticastBind(Addr|Mem)(_v2)?")
+LEFT_ALONE("it holds nothing until cuMemPoolImportPointer", "cuMemPoolImportFromShareableHandle")
+LEFT_ALONE("a graph's nodes are read when it is instantiated", "cuGraphAddMemFreeNode|cuGraphDestroyNode")
+LEFT_ALONE("they use only a little of the host's heap",
+           "cuLink(Create|Create_v2|Destroy)|cuUserObject(Create|Retain|Release)|cuGraph(Retain|Release)UserObject|"
+           "cuGraphConditionalHandleCreate|cuTexRef(Create|Destroy)|cuIpcOpenEventHandle|"
+           "cuDeviceRegisterAsyncNotification|cuLogsRegisterCallback")
+LEFT_ALONE("they only describe or ask",
+           "cuFuncIsLoaded|cuModuleGetLoadingMode|cuGraphMem(Alloc|Free)NodeGetParams|"
+           "cuGraphNodeFindInClone|cuMemGetAllocation(Granularity|PropertiesFromHandle)|"
+           "cuTensorMap(Encode[A-Za-z0-9]+|ReplaceAddress)")
+// clang-format on
