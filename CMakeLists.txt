@@ -43,6 +43,10 @@ add_subdirectory(tools/command)
 # Most of the time to compile or lint a file goes on its headers, so the files share them.
 set_target_properties(cumemshim_pool cumemshim_reporter cumemshim cumemshim_command PROPERTIES
                       UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+# These run once, and take half as long to compile so.
+foreach(target cumemshim_reporter cumemshim_command)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 # A call passes through a dozen small functions, and has some 100 ns for them all.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_lto LANGUAGES CXX)

@@ -74,7 +74,7 @@ DeviceSnapshot CopyDevice(const Ledger& ledger, int device) {
           .distrust = record.distrust,
           .stack = record.stack,
           .figures = ledger.account(device).Read(),
-          .limit = record.limit};
+          .limit = ledger.account(device).ReadLimit().limit};
 }
 
 std::vector<DeviceSnapshot> CopyDevices(const Ledger& ledger) {

@@ -135,8 +135,8 @@ void DeviceAccount::RecordLimit() {
 void DeviceAccount::StopTrustingKernel(Distrust why) {
   const std::lock_guard lock(mutex_);
   if (!TrustsKernel()) return;
-  record_.source = CommittedSource::kEstimate;
   record_.distrust = why;
+  record_.source = CommittedSource::kEstimate;
   record_.committed = {};
   CommittedChanged();
 }

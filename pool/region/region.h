@@ -35,7 +35,7 @@ struct DeviceRecord {
   bool integrated;
   bool commits_managed;
   std::atomic<CommittedSource> source;
-  Distrust distrust;
+  std::atomic<Distrust> distrust;
   std::atomic<DriverStack> stack;
   Bytes total;
   Bytes budget;

@@ -92,7 +92,7 @@ class Repairer {
     Flag(device.integrated);
     Flag(device.torn_down);
     Flag(device.sees_tensors);
-    UpTo(device.distrust, Distrust::kDebugfsDisagrees);
+    if (!Check(device.distrust <= Distrust::kDebugfsDisagrees)) device.distrust = Distrust{};
     if (!Check(device.stack <= DriverStack::kNvmap)) device.stack = DriverStack::kUnknown;
     if (!Check(device.source <= CommittedSource::kEstimate))
       device.source = CommittedSource::kEstimate;

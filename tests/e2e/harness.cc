@@ -20,8 +20,8 @@ std::string emulated_root;
 // The emulator is a program of this machine, and must not be given the preloads itself.
 void Emulate(Arguments& arguments, Environment& environment) {
   if (emulated_root.empty() || !arguments[0].starts_with(emulated_root)) return;
-  Arguments emulator = {"qemu-aarch64", "-L", emulated_root + "/system/sysroot"};
-  environment["LD_LIBRARY_PATH"] += ":" + emulated_root + "/system/lib";
+  Arguments emulator = {"qemu-aarch64", "-L", emulated_root + "/sysroot"};
+  environment["LD_LIBRARY_PATH"] += ":" + emulated_root + "/gcc";
   for (const char* name : {"LD_PRELOAD", "LD_LIBRARY_PATH"}) {
     emulator.insert(emulator.end(), {"-E", name + ("=" + environment[name])});
     environment.erase(name);

@@ -10,10 +10,10 @@ namespace {
 Outcome RunRanks(int ranks, Arguments flags, Environment settings) {
   settings["SLURM_NTASKS"] = std::to_string(ranks);
   flags.insert(flags.begin(), "run");
-  flags.insert(flags.end(), {"--", "sh", "-c",
-                             "for r in $(seq 0 $(($SLURM_NTASKS - 1))); do SLURM_PROCID=$r $0 "
-                             "Steady & done 2>&1 >out | cat >&2",
-                             Program("scenarios")});
+  const std::string script =
+      "for r in $(seq 0 $(($SLURM_NTASKS - 1))); do SLURM_PROCID=$r $0 Steady & done 2>&1 >out | "
+      "cat >&2";
+  flags.insert(flags.end(), {"--", "sh", "-c", script, Program("scenarios")});
   return Cumemshim(flags, settings);
 }
 

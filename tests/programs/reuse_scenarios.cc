@@ -1,5 +1,4 @@
 // For the cache and the arena: what they keep, and when they give it back.
-#define CUDA_ENABLE_DEPRECATED
 #include <array>
 #include <atomic>
 #include <map>
