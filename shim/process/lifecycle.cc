@@ -1,6 +1,7 @@
 #include "shim/process/lifecycle.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "reporter/files.h"
 #include "reporter/findings/merge.h"
 #include "reporter/formats/text.h"
+#include "reporter/state/descriptor.h"
 #include "shim/driver/loader.h"
 #include "shim/process/fork_gate.h"
 #include "shim/process/log.h"
@@ -49,15 +51,27 @@ int Publish(Shim* shim, const Configuration& configuration) {
   return summary.verdict == "fail" ? settings.exit_code : 0;
 }
 
+// Without our heap, whose first use would be much of the cost to a program that never starts CUDA.
+bool HasMapped(std::string_view name) {
+  static constinit std::array<char, 64 * kKiB> text{};
+  const Descriptor maps(open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
+  for (std::size_t kept = 0;;) {
+    const ssize_t got = read(maps.get(), &text[kept], text.size() - kept);
+    if (got <= 0) return false;
+    const std::string_view part(text.data(), kept + got);
+    if (part.find(name) != std::string_view::npos) return true;
+    kept = std::min(name.size(), part.size());
+    std::memmove(text.data(), part.end() - kept, kept);
+  }
+}
+
 bool CudaStartedUnseen() {
   // In a forked child the loader's lock may be held by a thread that no longer exists.
   if (was_forked || OpenDriver(Load::kNever) == nullptr) return false;
   // When the library is preloaded twice, the first copy sees everything.
   if (!IsOurs(FindQuietly(RTLD_DEFAULT, "cumemshim_write_report"))) return false;
   // Only an initialised driver maps this device, and asking the driver itself is too late now.
-  std::string maps;
-  ReadFile("/proc/self/maps", 64 * kMiB, maps);
-  return maps.find("nvidia-uvm") != std::string::npos;
+  return HasMapped("nvidia-uvm");
 }
 
 int FinishTracking(Shim& shim) {

@@ -138,6 +138,17 @@ def on_gpu(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
         sys.exit(f"bench: the sort loop gave different sums: {sums}")
 
 
+def starts(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
+    def milliseconds(contender: Contender) -> float:
+        start = time.monotonic()
+        folder.run(contender, "scale")
+        return (time.monotonic() - start) * 1000
+
+    turns = [[milliseconds(each) for each in contenders] for _ in range(200)]
+    for each, times in zip(contenders, zip(*turns, strict=True), strict=True):
+        yield "start_without_cuda_ms", each.name, statistics.median(times)
+
+
 def simulated(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
     for each in contenders:
         few = folder.run(each, "scale", "live", "1000")
@@ -149,10 +160,7 @@ def simulated(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
         yield "resident_bytes_a_block", each.name, (many["resident"] - few["resident"]) / 999_000
         ended = folder.run(each, "scale", "leak", "1000000")["main_ended"]
         yield "exit_1000000_leaks_seconds", each.name, time.monotonic() - ended
-        start = time.monotonic()
-        for _ in range(200):
-            folder.run(each, "scale")
-        yield "start_without_cuda_ms", each.name, (time.monotonic() - start) * 1000 / 200
+    yield from starts(folder, contenders)
 
 
 def print_table(samples: dict[str, dict[str, list[float]]]) -> None:
