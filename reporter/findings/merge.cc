@@ -101,7 +101,8 @@ std::vector<std::uint32_t> MissingRanks(const std::vector<Report>& processes) {
 void JudgeTogether(Summary& summary) {
   std::set<std::string> failed(summary.failed_gates.begin(), summary.failed_gates.end());
   bool gated = false;
-  bool unchecked = !summary.unreported.empty() || summary.processes.empty();
+  bool unchecked =
+      !summary.unreported.empty() || summary.processes.empty() || !summary.missing_ranks.empty();
   std::set<std::string> verdicts;
   for (const Report& report : summary.processes) {
     failed.insert(report.failed_gates.begin(), report.failed_gates.end());
@@ -111,7 +112,7 @@ void JudgeTogether(Summary& summary) {
   }
   if (gated && unchecked) failed.insert("unobserved");
   summary.failed_gates = {failed.begin(), failed.end()};
-  const bool warns = unchecked || !summary.missing_ranks.empty() || verdicts.contains("warn");
+  const bool warns = unchecked || verdicts.contains("warn");
   summary.verdict = !failed.empty() || verdicts.contains("fail") ? "fail" : warns ? "warn" : "pass";
 }
 

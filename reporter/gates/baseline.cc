@@ -59,20 +59,22 @@ std::vector<Finding> AllPeakHolders(const Report& report) {
   return holders;
 }
 
-const Report& CounterpartOf(const Job& job, const std::vector<Report>& reports) {
+const Report& CounterpartOf(const Job& job, const std::string& command,
+                            const std::vector<Report>& reports) {
   const auto fitness = [&](const Report& report) {
-    return std::pair(report.job.rank == job.rank, PeaksInUse(report)[0].first);
+    return std::tuple(job.rank && report.job.rank == job.rank, report.command == command,
+                      PeaksInUse(report)[0].first);
   };
   return *std::max_element(reports.begin(), reports.end(), [&](const Report& a, const Report& b) {
     return fitness(a) < fitness(b);
   });
 }
 
-Baseline MakeBaseline(std::vector<Report> reports, const Job& job) {
+Baseline MakeBaseline(std::vector<Report> reports, const Job& job, const std::string& command) {
   std::erase_if(reports, [](const Report& report) { return report.devices.empty(); });
   if (reports.empty())
     throw BadFile("no GPU was observed in it, so it has no peak to compare with");
-  const Report& chosen = CounterpartOf(job, reports);
+  const Report& chosen = CounterpartOf(job, command, reports);
   Baseline baseline{.report = {.host = chosen.host, .peak_holders = AllPeakHolders(chosen)}};
   for (const DeviceReport& device : chosen.devices)
     baseline.report.devices.push_back({.index = device.index, .peak = device.peak});

@@ -16,11 +16,12 @@ struct Baseline {
   Report report;  // Only its peaks and their holders.
 };
 
-// The report of the same rank if there is one, else that with the highest peak. Each must have a
-// GPU.
-const Report& CounterpartOf(const Job& job, const std::vector<Report>& reports);
+// Of the reports with the same rank, else the same command, else all: that with the highest peak.
+// Each must have a GPU.
+const Report& CounterpartOf(const Job& job, const std::string& command,
+                            const std::vector<Report>& reports);
 // Throws BadFile.
-Baseline MakeBaseline(std::vector<Report> reports, const Job& job);
+Baseline MakeBaseline(std::vector<Report> reports, const Job& job, const std::string& command);
 BaselineReport CompareWithBaseline(const Baseline& baseline, const Report& report);
 
 // Leaves out figures that are zero in both.

@@ -17,7 +17,12 @@ struct Criteria {
   std::vector<Suppression> suppressions;
 };
 
+// `cumemshim run` copies the files into its folder, so that all its processes read the same, though
+// one of them replaces the original or it was a pipe.
+enum class Copies { kUse, kMake };
+
 // Reads the files that the settings name. Adds a sentence to `errors` for each that cannot be used.
-Criteria LoadCriteria(const Settings& settings, const Job& job, std::vector<std::string>& errors);
+Criteria LoadCriteria(const Settings& settings, const Job& job, const std::string& command,
+                      Copies copies, std::vector<std::string>& errors);
 
 }  // namespace cumemshim

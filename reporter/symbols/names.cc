@@ -6,6 +6,11 @@
 #include <cstdlib>
 #include <memory>
 
+// The demangler without its malloc, which is the host's and may be locked when the host exits. Only
+// a static libstdc++ has it. NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::weak]] int __gcclibcxx_demangle_callback(
+    const char* symbol, void (*write)(const char* text, std::size_t size, void* data), void* data);
+
 namespace cumemshim {
 namespace {
 
@@ -24,6 +29,13 @@ std::size_t OperatorLength(std::string_view text) {
 
 std::string Demangle(const std::string& symbol) {
   if (!symbol.starts_with("_Z")) return symbol;
+  if (&__gcclibcxx_demangle_callback != nullptr) {
+    std::string name;
+    const auto append = [](const char* text, std::size_t size, void* to) {
+      static_cast<std::string*>(to)->append(text, size);
+    };
+    return __gcclibcxx_demangle_callback(symbol.c_str(), append, &name) == 0 ? name : symbol;
+  }
   const std::unique_ptr<char, decltype(&std::free)> name(
       abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), &std::free);
   return name ? name.get() : symbol;

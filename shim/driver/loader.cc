@@ -19,15 +19,14 @@ namespace {
 constinit std::atomic<DlsymFunction> real_dlsym = nullptr;
 constinit std::atomic<void*> driver = nullptr;
 
-// Asking dlopen would search the library path, in every process that exits.
+}  // namespace
+
 bool DriverMayBeLoaded() {
   const auto is_driver = [](dl_phdr_info* module, std::size_t /*size*/, void* /*unused*/) {
     return std::strstr(module->dlpi_name, "libcuda.so") != nullptr ? 1 : 0;
   };
   return dl_iterate_phdr(is_driver, nullptr) != 0;
 }
-
-}  // namespace
 
 DlsymFunction RealDlsym() {
   DlsymFunction function = real_dlsym.load(std::memory_order_relaxed);

@@ -22,6 +22,10 @@ inline bool IsOurs(const void* address) {
   return IsOurs(reinterpret_cast<std::uintptr_t>(address));
 }
 
+// Asking dlopen would search the library path and call the host's malloc, in every process that
+// exits.
+bool DriverMayBeLoaded();
+
 enum class Load { kNever, kIfNeeded };
 // The handle is never closed, so the driver's functions stay valid.
 void* OpenDriver(Load load);

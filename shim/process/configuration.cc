@@ -6,33 +6,33 @@
 #include <climits>
 #include <cstring>
 
-#include "reporter/files.h"
 #include "reporter/report_paths.h"
 #include "reporter/state/state_folder.h"
 #include "shim/process/guard.h"
 #include "shim/process/lifecycle.h"
 #include "shim/process/log.h"
+#include "shim/process/reports.h"
 
 namespace cumemshim {
 namespace {
 
 constinit std::array<char, PATH_MAX> start_folder{};
 
-// setenv and clearenv leave the kernel's copy alone.
-Variables VariablesAtStart() {
-  std::string text;
-  ReadFile("/proc/self/environ", 16 * kMiB, text);
+// The variables that concern us, one after another.
+constinit std::array<char, 64 * kKiB> start_variables{};
+
+std::vector<const char*> EnvironmentAtStart() {
   std::vector<const char*> entries;
-  for (std::size_t at = 0; at < text.size(); at += std::strlen(&text[at]) + 1)
-    entries.push_back(&text[at]);
+  for (const char* at = start_variables.data(); *at != '\0'; at += std::strlen(at) + 1)
+    entries.push_back(at);
   entries.push_back(nullptr);
-  return OurVariables(entries.data());
+  return entries;
 }
 
 // A program may give itself settings. But one that tidies its environment must not lose its budget,
 // and the user's paths mean what they did where the program was started.
 ParsedSettings ReadEnvironment() {
-  const Variables at_start = VariablesAtStart();
+  const Variables at_start = OurVariables(EnvironmentAtStart().data());
   Variables variables = OurVariables(environ);
   variables.insert(at_start.begin(), at_start.end());
   ParsedSettings parsed = ParseSettings(variables);
@@ -55,16 +55,23 @@ ParsedSettings ReadEnvironment() {
 
 }  // namespace
 
-void RememberStartFolder() {
+void RememberStart() {
   const ErrnoKeeper keep_errno;
   if (getcwd(start_folder.data(), start_folder.size()) == nullptr) start_folder[0] = '\0';
+  std::size_t used = 0;
+  for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
+    const std::string_view entry = *variable;
+    if ((entry.starts_with(kSettingPrefix) || DescribesJob(entry)) &&
+        used + entry.size() + 2 <= start_variables.size())
+      used += entry.copy(&start_variables[used], entry.size()) + 1;
+  }
 }
 
 Configuration Configure() {
   auto [settings, errors, warnings] = ReadEnvironment();
-  const Job job = ThisJob();
+  const Job job = ThisJob().rank ? ThisJob() : JobIn(EnvironmentAtStart().data());
   SetUpLog(settings.log, job);
-  Criteria criteria = LoadCriteria(settings, job, errors);
+  Criteria criteria = LoadCriteria(settings, job, CommandLine(), Copies::kUse, errors);
   for (std::string& path : settings.reports) {
     path = ExpandReportPath(path, job);
     if (std::string problem = WhyUnwritable(path); !problem.empty())

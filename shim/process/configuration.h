@@ -13,7 +13,8 @@ struct Configuration {
   Lines errors;  // With any, the program must not run.
 };
 
-void RememberStartFolder();
+// Notes the folder and the variables, without the heap.
+void RememberStart();
 
 // Also sets up the log, and prints the warnings and the errors.
 Configuration Configure();

@@ -30,7 +30,8 @@ int MemoryFile() {
 
 struct Launch {
   std::vector<char*> arguments;
-  posix_spawn_file_actions_t files{};
+  int in = -1;
+  int out = -1;
   posix_spawnattr_t attributes{};
 };
 
@@ -40,9 +41,14 @@ struct Launch {
 int GoBetween(void* data) {
   Launch& launch = *static_cast<Launch*>(data);
   std::signal(SIGCHLD, SIG_DFL);
+  // Its descriptors are its own. posix_spawn's file actions would call the host's malloc.
+  dup2(launch.in, STDIN_FILENO);
+  dup2(launch.out, STDOUT_FILENO);
+  close(STDERR_FILENO);
+  open("/dev/null", O_WRONLY);
   char* no_environment = nullptr;
   pid_t child = 0;
-  if (posix_spawnp(&child, launch.arguments[0], &launch.files, &launch.attributes,
+  if (posix_spawnp(&child, launch.arguments[0], nullptr, &launch.attributes,
                    launch.arguments.data(), &no_environment) != 0) {
     return 0;
   }
@@ -71,12 +77,10 @@ void RunThroughGoBetween(Launch& launch) {
 std::string RunHiddenChild(std::vector<std::string> arguments, const std::string& input) {
   const int in = MemoryFile();
   const int out = MemoryFile();
-  Launch launch;
-  posix_spawn_file_actions_init(&launch.files);
+  Launch launch{.in = in, .out = out};
   posix_spawnattr_init(&launch.attributes);
   const absl::Cleanup clean_up = [&] {
     posix_spawnattr_destroy(&launch.attributes);
-    posix_spawn_file_actions_destroy(&launch.files);
     close(in);
     close(out);
   };
@@ -84,9 +88,6 @@ std::string RunHiddenChild(std::vector<std::string> arguments, const std::string
 
   for (std::string& argument : arguments) launch.arguments.push_back(argument.data());
   launch.arguments.push_back(nullptr);
-  posix_spawn_file_actions_adddup2(&launch.files, in, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&launch.files, out, STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&launch.files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
   // The mask that goes with this flag is empty, so Ctrl-C reaches the program.
   posix_spawnattr_setflags(&launch.attributes, POSIX_SPAWN_SETSIGMASK);
   RunThroughGoBetween(launch);

@@ -66,12 +66,11 @@ bool HasMapped(std::string_view name) {
 }
 
 bool CudaStartedUnseen() {
-  // In a forked child the loader's lock may be held by a thread that no longer exists.
-  if (was_forked || OpenDriver(Load::kNever) == nullptr) return false;
+  // In a forked child the loader's lock may be held by a thread that no longer exists. Only an
+  // initialised driver maps this device, and asking the driver itself is too late now.
+  if (was_forked || !DriverMayBeLoaded() || !HasMapped("nvidia-uvm")) return false;
   // When the library is preloaded twice, the first copy sees everything.
-  if (!IsOurs(FindQuietly(RTLD_DEFAULT, "cumemshim_write_report"))) return false;
-  // Only an initialised driver maps this device, and asking the driver itself is too late now.
-  return HasMapped("nvidia-uvm");
+  return IsOurs(FindQuietly(RTLD_DEFAULT, "cumemshim_write_report"));
 }
 
 int FinishTracking(Shim& shim) {
@@ -145,7 +144,7 @@ void JoinProcess() {
   on_exit(OnExit, nullptr);
   pthread_atfork(BeforeFork, AfterForkInParent, InForkedChild);
   RememberStderr();
-  RememberStartFolder();
+  RememberStart();
 }
 
 void AnnounceToRun(const Settings& settings, const std::string& state_file) {

@@ -69,7 +69,7 @@ Report MakeReport(Shim* shim, const Configuration& configuration, bool at_exit) 
                             : shim->pool().TakeSnapshot();
   }
   report.blind_spots = BlindSpots(shim, report);
-  report.missed_calls = HadInternalFailure();
+  report.missed_calls = HadInternalFailure() || (report.audit && report.audit->missed != 0);
   return BuildReport(std::move(report), snapshot, configuration.criteria, LinesFromHelper);
 }
 

@@ -12,39 +12,24 @@
 extern "C" void cumemshim_call_on_stack(void* argument, void (*function)(void*), void* top);
 
 namespace cumemshim {
-namespace {
 
-// Demangling one long name can take over 100 KiB.
-constexpr Bytes kEnoughStack = 512 * kKiB;
-constexpr Bytes kOwnStack = 4 * kMiB;
-
-// Zero on a stack that is not the thread's own.
-Bytes StackLeft() {
-  pthread_attr_t attributes;
-  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return 0;
-  void* bottom = nullptr;
-  std::size_t size = 0;
-  pthread_attr_getstack(&attributes, &bottom, &size);
-  pthread_attr_destroy(&attributes);
-  const Bytes left = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) -
-                     reinterpret_cast<std::uintptr_t>(bottom);
-  return left < size ? left : 0;
-}
-
-}  // namespace
-
+// Always, since asking how much stack is left would call the host's malloc, which a signal handler
+// that calls exit may have interrupted.
 void OnRoomyStack(absl::FunctionRef<void()> work) {
-  void* const stack = StackLeft() >= kEnoughStack
-                          ? MAP_FAILED
-                          : mmap(nullptr, kOwnStack, PROT_READ | PROT_WRITE,
-                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  // Demangling one long name can take over 100 KiB.
+  constexpr Bytes kOwnStack = 4 * kMiB;
+  void* const stack = mmap(nullptr, kOwnStack, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
   if (stack == MAP_FAILED) return work();
   mprotect(stack, kLargestPage, PROT_NONE);
-  // A handler may look at the stack that it finds, as a garbage collector's does.
-  sigset_t all;
+  // A handler may look at the stack that it finds, as a garbage collector's does. Faults, and the
+  // signals that end a program, still get through.
+  sigset_t held;
   sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  sigfillset(&held);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGABRT, SIGBUS, SIGSEGV, SIGSYS})
+    sigdelset(&held, signal);
+  pthread_sigmask(SIG_BLOCK, &held, &previous);
   const absl::Cleanup come_back = [&] {
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     munmap(stack, kOwnStack);

@@ -4,9 +4,8 @@
 
 namespace cumemshim {
 
-// Runs `work` on a stack of our own if this one may be too small for it, as a lean thread's or a
-// fiber's is. It is for reports and start-up: it takes some system calls, and no call site may be
-// captured inside it.
+// Runs `work` on a stack of our own, since a lean thread's or a fiber's may be too small for it. It
+// is for reports and start-up: it takes some system calls, and no call site may be captured in it.
 void OnRoomyStack(absl::FunctionRef<void()> work);
 
 }  // namespace cumemshim

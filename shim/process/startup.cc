@@ -20,9 +20,11 @@ namespace cumemshim {
 namespace {
 
 // Not exit(): we are inside the runtime's start-up, and its exit handlers would wait for us.
-[[noreturn]] void StopForBadSettings(const Lines& errors) {
+[[noreturn]] void StopForBadSettings(const Settings& settings, const Lines& errors) {
   FlushHostStdout();
   for (const std::string& error : errors) Print(JoinLines({"error: " + error}));
+  // Its launcher may drop the status.
+  AnnounceToRun(settings, "");
   _exit(kBadSettingStatus);
 }
 
@@ -41,7 +43,7 @@ void CheckBudgetsApply(const Settings& settings, const std::vector<GpuDescriptio
                                      "CUDA_VISIBLE_DEVICES"));
   }
   if (unmatched.empty()) return;
-  if (unmatched.size() == settings.budgets.size()) StopForBadSettings(unmatched);
+  if (unmatched.size() == settings.budgets.size()) StopForBadSettings(settings, unmatched);
   Log(LogLevel::kWarn, unmatched);
 }
 
@@ -52,7 +54,8 @@ void Shim::ReadSettings() {
   const std::lock_guard lock(start_mutex_);
   if (settings_read_) return;
   OnRoomyStack([&] { configuration_ = Configure(); });
-  if (!configuration_.errors.empty()) _exit(kBadSettingStatus);
+  // Configure has printed them.
+  if (!configuration_.errors.empty()) StopForBadSettings(settings(), {});
   settings_read_ = true;
 }
 

@@ -16,6 +16,10 @@ TEST(Audit, ConfirmsTheLedgerAndCatchesACallThatWentAroundIt) {
   EXPECT_EQ(audit["missed_bytes"], 5 * kMiB);
   EXPECT_THAT(run.err, HasSubstr("CUPTI saw 5.00 MiB in 1 allocation that the ledger missed"));
   EXPECT_EQ(run.Report()["verdict"], "warn");
+  EXPECT_EQ(RunScenario("AllocateBehindTheShim",
+                        Tracked({{"CUMEMSHIM_CUPTI", "on"}, {"CUMEMSHIM_FAIL_ON", "oom"}}))
+                .status,
+            86);
 }
 
 TEST(Audit, SurvivesTheFreeThatCrashesCupti) {

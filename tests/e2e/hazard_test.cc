@@ -34,6 +34,15 @@ TEST(Hazard, CudaBeforeOurConstructorAndAfterMain) {
             86);
 }
 
+TEST(Hazard, TheExitReportLeavesTheHostsMallocAlone) {
+  SIMULATED_ONLY();
+  const Outcome run = RunShimmed({Program("exit_in_malloc")},
+                                 {{"CUMEMSHIM_REPORT", "exit.json,a.html,a.xml,a.md,a.txt"}});
+  ASSERT_EQ(run.status, 0);
+  EXPECT_EQ(AtLine(run.Report()["leaks"], run.Fact("site"))["stack"][0]["function"], "Leak()");
+  EXPECT_EQ(RunShimmed({Program("exit_in_malloc"), "without CUDA"}).status, 0);
+}
+
 TEST(Hazard, TheSmallestThreadStackIsEnough) {
   SIMULATED_ONLY();
   ExpectEveryMessage(RunScenario("SmallestThreadStack", Budget("1GiB")));
@@ -93,10 +102,13 @@ TEST(Hazard, WithNoDescriptorToSpareThereIsStillAReport) {
 
 TEST(Hazard, SettingsOutlastTheEnvironmentAndTheDirectory) {
   SIMULATED_ONLY();
-  const Outcome run = RunScenario("MoveAndForgetBeforeStarting",
-                                  {{"CUMEMSHIM_BUDGET", "1GiB"}, {"CUMEMSHIM_FAIL_ON", "oom"}});
+  const Outcome run = RunScenario("MoveAndForgetBeforeStarting", {{"CUMEMSHIM_BUDGET", "1GiB"},
+                                                                  {"CUMEMSHIM_FAIL_ON", "oom"},
+                                                                  {"RANK", "0"},
+                                                                  {"WORLD_SIZE", "1"}});
   EXPECT_EQ(run.status, 9) << run.err;
   EXPECT_EQ(run.Report()["devices"][0]["budget"], kGiB);
+  EXPECT_EQ(run.Report()["rank"], 0);
   EXPECT_TRUE(std::filesystem::exists(run.folder / "state"));
 }
 

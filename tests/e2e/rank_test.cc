@@ -53,7 +53,11 @@ TEST(Ranks, OneThatDiesFailsAGate) {
   EXPECT_EQ(JobOf(run)["failed_gates"], Json{"unobserved"});
   EXPECT_THAT(
       Cumemshim({"report", run.folder / "job.rank0.json", run.folder / "job.rank1.json"}).out,
-      testing::AllOf(HasSubstr("no report from rank 2"), HasSubstr("result=warn")));
+      testing::AllOf(HasSubstr("no report from rank 2"), HasSubstr("result=fail")));
+  const Outcome diff = Cumemshim(
+      {"diff", "--tolerance", "5%", run.folder / "job.rank0.json", run.folder / "job.json"});
+  EXPECT_EQ(diff.status, 86);
+  EXPECT_THAT(diff.err, HasSubstr("died before its end"));
 }
 
 TEST(Ranks, ALauncherThatOnlyCountsTheGpusIsNotCompared) {
@@ -74,6 +78,39 @@ TEST(Ranks, EachIsComparedWithItsOwnBaseline) {
     EXPECT_EQ(swapped.status, 86);
     EXPECT_THAT(swapped.err, HasSubstr("the baseline allows 210 MiB, in rank 1\n"));
   }
+}
+
+// In `script`, $0 is the scenarios.
+Outcome RunScript(Arguments flags, const std::string& script) {
+  flags.insert(flags.begin(), "run");
+  flags.insert(flags.end(), {"--", "sh", "-c", script, Program("scenarios")});
+  return Cumemshim(flags);
+}
+
+TEST(Ranks, OneThatASettingStoppedFailsAGate) {
+  EXPECT_EQ(RunScript({"--fail-on", "leak"}, "$0 Steady; CUMEMSHIM_BASELINE=absent $0 Steady; true")
+                .status,
+            86);
+}
+
+TEST(Tree, EachProcessIsComparedWithItsOwnCommandOrTheLargest) {
+  const Outcome first =
+      RunScript({"--report", "job.json"}, "$0 StartOnly; $0 Steady 0; EXTRA=99 $0 Steady 00");
+  const Arguments flags = {"--baseline", first.folder / "job.json", "--fail-on", "regression"};
+  EXPECT_EQ(RunScript(flags, "EXTRA=50 $0 Steady 0").status, 86);
+  EXPECT_EQ(RunScript(flags, "EXTRA=50 $0 Steady").status, 0);
+}
+
+TEST(Tree, AllReadTheBaselineAsItWasAtTheStart) {
+  const std::string file = RunScenario("Steady").folder / "exit.json";
+  EXPECT_EQ(RunScript({"--baseline", file, "--report", file, "--fail-on", "regression"},
+                      "EXTRA=8 $0 Steady; EXTRA=16 $0 Steady")
+                .status,
+            86);
+  const Outcome piped =
+      RunPlain({"bash", "-c", "$0 run --fail-on leak --suppressions <(echo 'leak:*') -- $1 Leak",
+                Command(), Program("scenarios")});
+  EXPECT_EQ(piped.status, 0) << piped.err;
 }
 
 TEST(Ranks, HundredsMakeOneShortSummary) {

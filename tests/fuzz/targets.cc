@@ -67,7 +67,7 @@ void FuzzReport(std::string_view input) {
   Summary twice{.processes = summary.processes};
   twice.processes.insert(twice.processes.end(), summary.processes.begin(), summary.processes.end());
   RenderAll(Merge(twice, Ranks::kAny));
-  const Baseline baseline = MakeBaseline(summary.processes, {});
+  const Baseline baseline = MakeBaseline(summary.processes, {}, "");
   CompareWithBaseline(baseline, summary.processes.at(0));
 }
 

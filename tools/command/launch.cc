@@ -56,6 +56,10 @@ void Preload(const fs::path& run_folder) {
     preload = has_sanitizer ? existing + (":" + preload) : preload + ":" + existing;
   }
   setenv("LD_PRELOAD", preload.c_str(), 1);
+  // The library's own default is not seen by a program that has defaults too.
+  const char* const options = std::getenv("ASAN_OPTIONS");
+  setenv("ASAN_OPTIONS",
+         ("verify_asan_link_order=0:" + std::string(options != nullptr ? options : "")).c_str(), 1);
   setenv(kRunDirVariable, run_folder.c_str(), 1);
 }
 

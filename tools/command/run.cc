@@ -47,7 +47,7 @@ void CheckFiles(Settings settings, Lines& errors) {
   for (std::string* path : {&settings.baseline, &settings.suppressions}) {
     if (varies(*path)) path->clear();
   }
-  LoadCriteria(settings, job, errors);
+  LoadCriteria(settings, job, "", Copies::kMake, errors);
   for (const std::string& pattern : settings.reports) {
     if (varies(pattern.substr(0, pattern.rfind('/') + 1))) continue;
     if (const std::string problem = WhyUnwritable(ExpandPath(pattern, job)); !problem.empty())
@@ -77,15 +77,16 @@ void AnchorPaths(const Settings& settings) {
 int RunCommand(const Variables& flags, std::vector<std::string> program) {
   for (const auto& [variable, value] : flags) setenv(variable.c_str(), value.c_str(), 1);
   ParsedSettings parsed = ParseSettings(OurVariables(environ));
-  CheckFiles(parsed.settings, parsed.errors);
-  for (const std::string& error : parsed.errors) Say({"error: " + error});
-  if (!parsed.errors.empty()) return kBadSettingStatus;
-  AnchorPaths(parsed.settings);
 
   int status = 0;
   bool gate_failed = false;
   {
     const RunFolder folder;
+    parsed.settings.run_dir = folder.path();
+    CheckFiles(parsed.settings, parsed.errors);
+    for (const std::string& error : parsed.errors) Say({"error: " + error});
+    if (!parsed.errors.empty()) return kBadSettingStatus;
+    AnchorPaths(parsed.settings);
     Preload(folder.path());
     try {
       status = RunToEnd(program);

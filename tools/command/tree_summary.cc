@@ -51,9 +51,10 @@ void AddUnfinished(const std::filesystem::path& started, Summary& summary,
                       FormatBytes(committed), " committed. Its state is in ", path),
          ToLines(report, Detail::kBrief)});
   } catch (const BadFile&) {
-    summary.unreported.push_back(process +
-                                 " used CUDA but left no report and no state file: it was killed, "
-                                 "called _exit or exec, or is still running");
+    summary.unreported.push_back(
+        process +
+        " used CUDA but left no report and no state file: it was killed or stopped, "
+        "called _exit or exec, or is still running");
   }
 }
 
