@@ -17,7 +17,7 @@ namespace cumemshim {
 namespace {
 
 constinit std::atomic<DlsymFunction> real_dlsym = nullptr;
-constinit std::atomic<void*> driver = nullptr;
+constinit std::atomic<void*> driver_handle = nullptr;
 
 }  // namespace
 
@@ -63,13 +63,13 @@ bool IsOurs(std::uintptr_t address) {
 }
 
 void* OpenDriver(Load load) {
-  if (driver == nullptr && (load == Load::kIfNeeded || DriverMayBeLoaded())) {
+  if (driver_handle == nullptr && (load == Load::kIfNeeded || DriverMayBeLoaded())) {
     void* const opened =
         dlopen("libcuda.so.1", RTLD_LAZY | (load == Load::kNever ? RTLD_NOLOAD : 0));
-    if (opened != nullptr) driver = opened;
+    if (opened != nullptr) driver_handle = opened;
     dlerror();
   }
-  return driver;
+  return driver_handle;
 }
 
 }  // namespace cumemshim

@@ -18,7 +18,7 @@ struct ThreadMemo {
   std::uint64_t generation = 0;
 };
 
-constinit std::atomic<std::uint64_t> generation = 0;
+constinit std::atomic<std::uint64_t> unload_count = 0;
 constinit thread_local ThreadMemo* thread_memo [[gnu::tls_model("initial-exec")]] = nullptr;
 
 // A destructor that calls CUDA after ours has run must not make another.
@@ -41,12 +41,12 @@ bool MayRemember(const SiteKey& key) { return key.kind != Kind::kHidden && !thre
 
 bool MemoIsCurrent() {
   return thread_memo != nullptr &&
-         thread_memo->generation == generation.load(std::memory_order_acquire);
+         thread_memo->generation == unload_count.load(std::memory_order_acquire);
 }
 
 void RenewMemo() {
   if (thread_memo == nullptr) DeleteAtThreadExit(thread_memo = new ThreadMemo);
-  thread_memo->generation = generation.load(std::memory_order_acquire);
+  thread_memo->generation = unload_count.load(std::memory_order_acquire);
   thread_memo->stacks.Clear();
 }
 
@@ -106,6 +106,6 @@ void StackCapture::MeetEmbeddedPython(std::span<const Frame> stack) {
     Interpreter::Meet(library);
 }
 
-void ForgetStacks() { ++generation; }
+void ForgetStacks() { ++unload_count; }
 
 }  // namespace cumemshim
