@@ -89,6 +89,8 @@ AllocatorSnapshot MeasureStore(std::span<const PlacedBlock> blocks, const StoreC
 std::vector<AllocatorSnapshot> MeasureStores(std::vector<PlacedBlock>& blocks,
                                              std::span<const StoreContents> stores) {
   std::vector<AllocatorSnapshot> allocators;
+  // In order, one search after another goes the same way, which is many times faster.
+  if (!stores.empty()) SortByAllocator(blocks);
   for (const StoreContents& store : stores) {
     if (!store.slabs.empty()) allocators.push_back(MeasureStore(blocks, store));
   }

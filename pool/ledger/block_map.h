@@ -36,7 +36,7 @@ class BlockMap {
   std::vector<PlacedBlock> List() const;
 
  private:
-  static constexpr int kShardBits = 6;
+  static constexpr std::size_t kShards = 96;
 
   // Cheaper than Abseil's own. The table uses the low bits, and the highest picked the shard.
   struct Hash {
@@ -51,9 +51,17 @@ class BlockMap {
     absl::flat_hash_map<Address, Block, Hash> blocks;
   };
 
-  Shard& ShardOf(Address address) { return shards_[ScatterAddress(address, kShardBits)]; }
+  // The last shard gets twice the share of the first. Equal ones would all double at once, and then
+  // all be half empty.
+  static constexpr std::size_t ShardAt(std::uint64_t position) {
+    return position * ((4 << 16) - position) >> 27;
+  }
+  Shard& ShardOf(Address address) {
+    static_assert(ShardAt(UINT16_MAX) == kShards - 1);
+    return shards_[ShardAt(ScatterAddress(address, 16))];
+  }
 
-  std::array<Shard, 1 << kShardBits> shards_;
+  std::array<Shard, kShards> shards_;
 };
 
 }  // namespace cumemshim

@@ -39,8 +39,9 @@ StoreContents BlockStore::Close() {
   context_ = Handle{};
   ++epoch_;
   StoreContents contents = ReadLocked();
-  extents_ = {};
   slabs_.clear();
+  split_sizes_.clear();
+  extents_ = {};
   exported_.clear();
   retired_.clear();
   identities_.clear();
@@ -52,6 +53,11 @@ StoreContents BlockStore::Close() {
 
 bool BlockStore::Splits(Bytes size) const {
   return terms_.mode == PoolMode::kArena && size <= kLargestSplit;
+}
+
+Bytes BlockStore::SizeOfSlab(Extents::Id slab) const {
+  const auto split = split_sizes_.find(slab);
+  return split != split_sizes_.end() ? split->second : extents_[slab].size;
 }
 
 Bytes BlockStore::LeastSlab(Bytes size) {
@@ -79,10 +85,11 @@ std::optional<Piece> BlockStore::Take(Bytes size, unsigned flags) {
 
 Piece BlockStore::AddSlabAndTake(Address base, Bytes slab_size, Bytes size, unsigned flags) {
   const std::lock_guard lock(mutex_);
-  Slab& slab = slabs_[base];
-  slab = {slab_size, extents_.AddRange(base, slab_size, LaneOf(size, flags))};
+  const Extents::Id slab = extents_.AddRange(base, slab_size, LaneOf(size, flags));
+  slabs_.insert(slab);
+  if (Splits(size)) split_sizes_[slab] = slab_size;
   held_ += slab_size;
-  return TakeFrom(slab.first, size);
+  return TakeFrom(slab, size);
 }
 
 Piece BlockStore::TakeFrom(Extents::Id id, Bytes size) {
@@ -135,7 +142,8 @@ std::vector<PlacedBlock> BlockStore::TakeDownTo(Bytes idle) {
   const auto take = [&](Extents::Id range) {
     taken.push_back(Describe(extents_[range].start, extents_[range].size));
     held_ -= extents_[range].size;
-    slabs_.erase(extents_[range].start);
+    slabs_.erase(range);
+    split_sizes_.erase(range);
     extents_.RemoveRange(range);
   };
   std::erase_if(retired_, [&](Extents::Id id) {
@@ -150,12 +158,11 @@ std::vector<PlacedBlock> BlockStore::TakeDownTo(Bytes idle) {
 
 std::optional<Address> BlockStore::Locate(Address inside) const {
   const std::lock_guard lock(mutex_);
-  auto slab = slabs_.upper_bound(inside);
-  if (slab == slabs_.begin()) return std::nullopt;
-  --slab;
-  if (Index(inside) - Index(slab->first) >= slab->second.size) return std::nullopt;
+  const auto after = slabs_.upper_bound(inside);
+  if (after == slabs_.begin()) return std::nullopt;
+  Extents::Id id = *std::prev(after);
+  if (Index(inside) - Index(extents_[id].start) >= SizeOfSlab(id)) return std::nullopt;
   // At most 4,096 small blocks share a slab, or 512 large ones.
-  Extents::Id id = slab->second.first;
   while (Index(inside) - Index(extents_[id].start) >= extents_[id].size)
     id = extents_[id].neighbours.next;
   return extents_[id].start;
@@ -190,9 +197,10 @@ StoreContents BlockStore::Read() const {
 
 StoreContents BlockStore::ReadLocked() const {
   StoreContents contents{terms_.mode, like_, {}, extents_.free_bytes(), extents_.idle_bytes()};
-  for (const auto& [base, slab] : slabs_) {
-    contents.slabs.push_back(Describe(base, slab.size));
-    for (Extents::Id id = slab.first; id != Extents::kNone; id = extents_[id].neighbours.next) {
+  contents.slabs.reserve(slabs_.size());
+  for (const Extents::Id slab : slabs_) {
+    contents.slabs.push_back(Describe(extents_[slab].start, SizeOfSlab(slab)));
+    for (Extents::Id id = slab; id != Extents::kNone; id = extents_[id].neighbours.next) {
       if (extents_[id].is_free)
         contents.largest_free = std::max(contents.largest_free, extents_[id].size);
     }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "pool/ledger/block_map.h"
@@ -83,12 +83,18 @@ class BlockStore {
   StoreContents Read() const;
 
  private:
-  struct Slab {
-    Bytes size = 0;
-    Extents::Id first = Extents::kNone;
+  // A slab is known by its first extent alone, since a cache has one for every block.
+  struct ByStart {
+    using is_transparent = void;
+    Address StartOf(Address address) const { return address; }
+    Address StartOf(Extents::Id id) const { return (*extents)[id].start; }
+    bool operator()(auto a, auto b) const { return StartOf(a) < StartOf(b); }
+
+    const Extents* extents;
   };
 
   bool Splits(Bytes size) const;
+  Bytes SizeOfSlab(Extents::Id slab) const;
   bool IsOwn(Placement placement) const { return placement.epoch == epoch_; }
   Piece TakeFrom(Extents::Id id, Bytes size);
   Bytes IdleBound() const;
@@ -108,7 +114,8 @@ class BlockStore {
   Terms terms_;
   std::uint16_t epoch_ = 0;
   Extents extents_;
-  absl::btree_map<Address, Slab> slabs_;
+  absl::btree_set<Extents::Id, ByStart> slabs_{ByStart{&extents_}};
+  absl::flat_hash_map<Extents::Id, Bytes> split_sizes_;  // Of the slabs that may be split.
   Bytes held_ = 0;
   Bytes most_taken_ = 0;
   bool has_had_free_ = false;

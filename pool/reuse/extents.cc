@@ -51,8 +51,8 @@ void Extents::Take(Id id, Bytes size) {
   // First, since it alone can fail.
   const Id rest = Make({.start = Address{Index(extents_[id].start) + size},
                         .size = extents_[id].size - size,
-                        .neighbours = {id, extents_[id].neighbours.next},
-                        .lane = extents_[id].lane});
+                        .lane = extents_[id].lane,
+                        .neighbours = {id, extents_[id].neighbours.next}});
   Unlist(id);
   Extent& taken = extents_[id];
   if (taken.neighbours.next != kNone) extents_[taken.neighbours.next].neighbours.previous = rest;

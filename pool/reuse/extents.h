@@ -27,15 +27,16 @@ class Extents {
   };
   struct Extent {
     Address start{};
-    Bytes size = 0;
+    Bytes size : 48 = 0;
+    std::uint8_t lane = 0;
+    bool is_free = false;
     Links neighbours;  // In its range.
     Links in_bin;
     Links by_age;  // Among the ranges that are wholly free.
-    std::uint8_t lane = 0;
-    bool is_free = false;
 
     bool IsWholeRange() const { return neighbours.previous == kNone && neighbours.next == kNone; }
   };
+  static_assert(sizeof(Extent) == 40, "there is one for every live piece");
 
   // The range starts as one free extent. Whatever is at its start keeps that id.
   Id AddRange(Address start, Bytes size, std::size_t lane);
