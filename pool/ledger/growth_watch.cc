@@ -20,11 +20,22 @@ void GrowthWatch::NextWindow(GrowthRecord& record, std::uint64_t now, std::uint6
   record.window_end = record.marks.window_end();
 }
 
+void GrowthWatch::Excuse(std::uint64_t begin, std::uint64_t end) {
+  const std::lock_guard lock(mutex_);
+  // Two threads may have reported at once.
+  begin = std::max(begin, pauses_[0].end);
+  if (begin >= end) return;
+  std::shift_right(pauses_.begin(), pauses_.end(), 1);
+  pauses_[0] = {begin, end};
+}
+
 std::optional<Growth> GrowthWatch::Read(SiteId site, std::uint64_t now, std::uint64_t level) const {
   const GrowthRecord& record = region_.growth[Index(site)];
   const std::lock_guard lock(mutex_);
   if (record.window_end == 0) return std::nullopt;
   now = std::min(now, stopped_at_.load());
+  for (const auto& [begin, end] : pauses_)
+    now -= SaturatingSub(std::min(end, now), std::max(begin, record.window_end.load()));
   LowWater marks = record.marks;
   marks.Advance(now, record.low, level);
   return marks.FindGrowth(now);

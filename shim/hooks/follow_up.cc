@@ -4,7 +4,7 @@
 #include "shim/hooks/intercept.h"
 #include "shim/pressure/alerts.h"
 #include "shim/process/guard.h"
-#include "shim/process/roomy_stack.h"
+#include "shim/process/reports.h"
 
 namespace cumemshim {
 
@@ -26,7 +26,7 @@ void Interception::FollowUp() {
   if (!marker.warning) return;
   const Warning& warning = *marker.warning;
   const SiteId site = Site(Kind::kOther, device);
-  OnRoomyStack([&] { AlertWarning(shim_, warning, site, result_ == CUDA_ERROR_OUT_OF_MEMORY); });
+  PauseToReport([&] { AlertWarning(shim_, warning, site, result_ == CUDA_ERROR_OUT_OF_MEMORY); });
 }
 
 // Without its block, every launch fails and replaying a graph breaks the context.

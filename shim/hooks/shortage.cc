@@ -5,7 +5,7 @@
 #include "shim/pressure/alerts.h"
 #include "shim/pressure/callback.h"
 #include "shim/process/guard.h"
-#include "shim/process/roomy_stack.h"
+#include "shim/process/reports.h"
 
 namespace cumemshim {
 namespace {
@@ -30,7 +30,7 @@ bool Interception::Relieve(int attempt) {
   });
   if (!event) return trimmed;
   if (may_call_back && attempt < kMostRetries && CallPressureCallback(*event)) return true;
-  Guard([&] { OnRoomyStack([&] { AlertOutOfMemory(shim_, *event, kind_); }); });
+  Guard([&] { PauseToReport([&] { AlertOutOfMemory(shim_, *event, kind_); }); });
   return false;
 }
 

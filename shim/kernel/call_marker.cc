@@ -5,7 +5,7 @@
 #include "reporter/formats/text.h"
 #include "shim/process/guard.h"
 #include "shim/process/log.h"
-#include "shim/process/roomy_stack.h"
+#include "shim/process/reports.h"
 #include "shim/process/shim.h"
 #include "shim/process/throttle.h"
 
@@ -58,7 +58,7 @@ void NoteAdmission(CallMarker& marker, const Ledger& ledger, int device, Need ne
   const bool is_about_ram = admission.gauge.limiter == Limiter::kSystemRam;
   warning.printed = (is_about_ram ? ram_throttle : warning_throttle).Allows();
 
-  Guard([&] { OnRoomyStack([&] { Announce(warning, marker.site); }); });
+  Guard([&] { PauseToReport([&] { Announce(warning, marker.site); }); });
 }
 
 }  // namespace cumemshim

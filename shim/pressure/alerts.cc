@@ -7,7 +7,6 @@
 #include "shim/pressure/recovery.h"
 #include "shim/process/log.h"
 #include "shim/process/reports.h"
-#include "shim/process/roomy_stack.h"
 #include "shim/process/throttle.h"
 
 namespace cumemshim {
@@ -94,7 +93,7 @@ void AlertOutOfMemory(Shim& shim, Event event, Kind kind) {
 
 void AlertBadFree(Shim& shim, const Event& event) {
   if (!shim.pool().Record(event) || !Prints(bad_frees)) return;
-  OnRoomyStack([&] {
+  PauseToReport([&] {
     Lines lines;
     AddEvent(DescribeNow(shim, event), Detail::kBrief, lines);
     Log(LogLevel::kWarn, lines);

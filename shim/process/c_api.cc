@@ -14,7 +14,6 @@
 #include "shim/process/log.h"
 #include "shim/process/quiet_io.h"
 #include "shim/process/reports.h"
-#include "shim/process/roomy_stack.h"
 
 namespace cumemshim {
 namespace {
@@ -33,7 +32,7 @@ int ReturnToC(const Work& work) {
 int ReportToC(absl::FunctionRef<int()> work) {
   return ReturnToC([&] {
     int error = 0;
-    OnRoomyStack([&] { error = work(); });
+    PauseToReport([&] { error = work(); });
     return error;
   });
 }

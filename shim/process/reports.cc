@@ -13,6 +13,7 @@
 #include "shim/process/heap.h"
 #include "shim/process/own_memory.h"
 #include "shim/process/quiet_io.h"
+#include "shim/process/roomy_stack.h"
 #include "shim/stacks/line_helper.h"
 
 namespace cumemshim {
@@ -50,6 +51,13 @@ std::string CommandLine() {
   command.resize(command.find_last_not_of('\0') + 1);
   std::replace(command.begin(), command.end(), '\0', ' ');
   return command;
+}
+
+void PauseToReport(absl::FunctionRef<void()> work) {
+  Shim* const shim = Shim::Tracking();
+  const std::uint64_t begin = shim != nullptr ? shim->ledger().Now() : 0;
+  OnRoomyStack(work);
+  if (shim != nullptr) shim->ledger().growth().Excuse(begin, shim->ledger().Now());
 }
 
 Report MakeReport(Shim* shim, const Configuration& configuration, bool at_exit) {

@@ -2,12 +2,16 @@
 
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "reporter/summary.h"
 #include "shim/process/shim.h"
 
 namespace cumemshim {
 
 std::string CommandLine();
+
+// For a report that is made on one of the program's threads, while the program runs.
+void PauseToReport(absl::FunctionRef<void()> work);
 
 // With no shim, a report which says that CUDA was not seen.
 Report MakeReport(Shim* shim, const Configuration& configuration, bool at_exit);

@@ -133,6 +133,11 @@ TEST(Problem, ACacheWithoutABoundIsGrowthThoughItIsFreed) {
   EXPECT_EQ(RunScenario("CacheWithoutABound", {{"CUMEMSHIM_FAIL_ON", "growth"}}).status, 86);
 }
 
+TEST(Problem, GrowthOutlastsASlowReport) {
+  const Outcome run = RunScenario("GrowsAndThenReportsSlowly");
+  EXPECT_EQ(AtLine(run.Report()["growth"], run.Fact("site"))["count"], 600);
+}
+
 TEST(Problem, ACublasHandleForEachThread) {
   GPU_ONLY();
   const Outcome run = RunTwins({Program("runtime"), "HandleForEachThread"});

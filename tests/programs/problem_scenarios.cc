@@ -1,4 +1,5 @@
 // Mistakes that people have really made. With FIXED set, each runs as its corrected twin.
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -174,4 +175,24 @@ SCENARIO(CacheWithoutABound) {
     CHECK_AT("site", cuMemAlloc(&cache.emplace_back(), 100 * kKiB));
   });
   for (const CUdeviceptr block : cache) CHECK(cuMemFree(block));
+}
+
+// The report waits a second for room in a pipe.
+SCENARIO(GrowsAndThenReportsSlowly) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  harness::Paced(600, [&](int /*request*/) { CHECK_AT("site", cuMemAlloc(&block, 100 * kKiB)); });
+  std::array<int, 2> ends{};
+  CHECK(pipe(ends.data()));
+  std::vector<char> filling(fcntl(ends[1], F_GETPIPE_SZ));
+  CHECK(write(ends[1], filling.data(), filling.size()) <= 0);
+  const int saved = dup(STDERR_FILENO);
+  dup2(ends[1], STDERR_FILENO);
+  std::thread reader([&] {
+    sleep(1);
+    CHECK(read(ends[0], filling.data(), filling.size()) <= 0);
+  });
+  CHECK(cumemshim_write_report(nullptr));
+  reader.join();
+  dup2(saved, STDERR_FILENO);
 }

@@ -82,6 +82,25 @@ TEST_F(GrowthOverTime, IsNotABriefBurst) {
   EXPECT_FALSE(Run(2 * kSecond, [](int step) { return step; }));
 }
 
+TEST_F(GrowthOverTime, OurOwnReportsAreNoPlateau) {
+  // The site grows for half the run. Then two threads at once make `count` reports, step by step.
+  const auto reporting = [&](int count, int steps_each) {
+    return Run(8 * kSecond, [&](int step) {
+      const int since = step - 500;
+      if (since > 0 && since <= count * steps_each && since % steps_each == 0) {
+        for (int thread = 0; thread < 2; ++thread)
+          ledger().growth().Excuse(now - steps_each * (8 * kSecond / kSteps), now);
+      }
+      return std::min(step, 500);
+    });
+  };
+  const std::optional<Growth> growth = reporting(3, 160);
+  ASSERT_TRUE(growth);
+  EXPECT_NEAR(growth->per_second, 1024.0 * kSteps / 8, 1024.0 * kSteps / 80);
+  EXPECT_FALSE(reporting(3, 85));
+  EXPECT_FALSE(reporting(99, 5));
+}
+
 TEST_F(GrowthOverTime, ASlowExitIsNoPlateau) {
   EXPECT_TRUE(Run(4 * kSecond, [&](int step) {
     if (step == 500) ledger().growth().Stop(now);
