@@ -67,6 +67,7 @@ add_library(cumemshim SHARED
   python/layout.cc
   python/python_sites.cc
   python/shutdown.cc
+  stacks/deciding_words.cc
   stacks/line_helper.cc
   stacks/module_map.cc
   stacks/stack_capture.cc

@@ -146,22 +146,26 @@ std::string Interpreter::Utf8(Object string) const {
   return text;
 }
 
+std::uint64_t Interpreter::SampleOfCode(Object code) const {
+  const std::string_view file = BytesOfString(Member(code, layout_.file));
+  const std::string_view name = BytesOfString(Member(code, layout_.name));
+  const Object table = Member(code, layout_.line_table);
+  const std::string_view lines(table + kBytesDataOffset, Field<std::size_t>(table, kLengthOffset));
+  const auto first_line = Field<std::uint32_t>(code, layout_.first_line);
+  // Code from exec and from the prompt all has one file name, and only the whole tells it apart.
+  if (file.starts_with('<'))
+    return absl::HashOf(first_line, file, name, lines.substr(0, kLongestText));
+  return Mix(Mix(first_line, Sample(file)), Sample(lines) * 31 + Sample(name));
+}
+
 // A notebook frees code and makes other code at the same address, so the address is not enough.
 std::uint64_t Interpreter::Fingerprint(int depth) const {
   std::uint64_t state = 0;
+  const std::optional<std::size_t> version_at = layout_.CodeVersion();
   Walk(depth, [&](Object code, int offset, bool is_entry) {
-    const std::string_view file = BytesOfString(Member(code, layout_.file));
-    const std::string_view name = BytesOfString(Member(code, layout_.name));
-    const Object table = Member(code, layout_.line_table);
-    const std::string_view lines(table + kBytesDataOffset,
-                                 Field<std::size_t>(table, kLengthOffset));
-    const auto first_line = Field<std::uint32_t>(code, layout_.first_line);
-    state = Mix(state, reinterpret_cast<std::uintptr_t>(code) + Sample(file) * 31 + is_entry);
-    state = Mix(state, (std::uint64_t{first_line} << 32 | static_cast<std::uint32_t>(offset)) +
-                           Sample(lines) * 31 + Sample(name));
-    // Code from exec and from the prompt all has one file name, and only the whole tells it apart.
-    if (file.starts_with('<'))
-      state = Mix(state, absl::HashOf(file, name, lines.substr(0, kLongestText)));
+    const std::uint64_t version = version_at ? Field<std::uint32_t>(code, *version_at) : 0;
+    state = Mix(state, reinterpret_cast<std::uintptr_t>(code) + is_entry);
+    state = Mix(state, (version != 0 ? version << 32 : SampleOfCode(code)) + offset);
   });
   return state;
 }

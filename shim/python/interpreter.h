@@ -35,6 +35,7 @@ class Interpreter {
   bool IsEntryShim(Object frame) const;
   int InstructionOffset(Object frame, Object code) const;
   std::string_view BytesOfString(Object string) const;
+  std::uint64_t SampleOfCode(Object code) const;
   std::string Utf8(Object string) const;
 
   static inline constinit std::atomic<const Interpreter*> known_ = nullptr;

@@ -25,6 +25,11 @@ struct PythonLayout {
   // In a string.
   std::size_t ascii_data = 0;
   std::size_t wide_data = 0;
+
+  // From 3.12 each code object has a number of its own, until they run out and it is zero.
+  std::optional<std::size_t> CodeVersion() const {
+    return minor >= 12 ? std::optional(first_line + 24) : std::nullopt;
+  }
 };
 
 // `runtime` is the interpreter's _PyRuntime, where from 3.13 it describes itself. Nothing for a

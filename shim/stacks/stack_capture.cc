@@ -7,6 +7,7 @@
 #include "shim/process/fork_gate.h"
 #include "shim/process/guard.h"
 #include "shim/process/heap.h"
+#include "shim/stacks/deciding_words.h"
 #include "shim/stacks/unwind.h"
 
 namespace cumemshim {

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
-#include "shim/stacks/stack_memo.h"
 
 namespace cumemshim {
 
@@ -17,10 +15,5 @@ struct UnwoundFrame {
 // Innermost first, from the caller of the function whose frame is at `start`, until there are
 // `depth` that are not this library's.
 std::vector<UnwoundFrame> Unwind(std::uintptr_t start, std::size_t depth);
-
-// The words that decide these frames, which must still be on the stack. Nothing where they cannot
-// be found: above a signal handler or a realigned frame, and on any processor but x86-64.
-std::optional<std::vector<StackWord>> DecidingWords(std::uintptr_t start,
-                                                    const std::vector<UnwoundFrame>& frames);
 
 }  // namespace cumemshim

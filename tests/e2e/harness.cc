@@ -123,6 +123,11 @@ Outcome RunShimmed(const Arguments& arguments, Environment environment) {
   return outcome;
 }
 
+Environment Behind(const std::string& library, Environment settings) {
+  settings["LD_PRELOAD"] = Library() + ":" + library;
+  return settings;
+}
+
 Outcome RunScenario(const std::string& name, const Environment& environment) {
   return RunShimmed({Program("scenarios"), name}, environment);
 }

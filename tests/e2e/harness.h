@@ -72,6 +72,8 @@ Outcome Cumemshim(Arguments arguments, const Environment& environment = {});
 // `cumemshim report --format json` on the one state file that a run left.
 Json StateOf(const Outcome& run);
 Environment Budget(const std::string& size);
+// With a second preload after the shim.
+Environment Behind(const std::string& library, Environment settings = {});
 // The suite runs in whichever CUMEMSHIM_POOL it is given.
 std::string Mode();
 // For a test of what the driver itself does with blocks.

@@ -6,11 +6,6 @@
 namespace e2e {
 namespace {
 
-Environment Behind(const std::string& library, Environment settings = {}) {
-  settings["LD_PRELOAD"] = Library() + ":" + library;
-  return settings;
-}
-
 void ExpectEveryMessage(const Outcome& run) {
   EXPECT_EQ(run.status, 0) << run.err;
   for (const char* start : {"WARNING", "OOM", "BAD FREE", "leak  450 MiB", "result=warn"})

@@ -28,6 +28,12 @@ TEST(Stacks, ThroughARealignedFrameAreToldApart) {
   EXPECT_THAT(totals, testing::ElementsAre(4 * 48, 4 * 32, 4 * 16));
 }
 
+TEST(Stacks, AreWalkedOnce) {
+  const Outcome run = RunScenario("RepeatedStacks", Behind(Program("libunwind_counter.so")));
+  EXPECT_GE(run.Fact("first"), 4);
+  EXPECT_EQ(run.Fact("last"), 0);
+}
+
 TEST(Stacks, AboveASignalHandlerAreToldApart) {
   const Json leaks = RunScenario("AllocateInASignalHandler").Report()["leaks"];
   ASSERT_EQ(leaks.size(), 2);

@@ -23,6 +23,9 @@ target_link_libraries(quota PRIVATE cuda_headers ${CMAKE_DL_LIBS})
 add_library(unwinder MODULE unwinder.cc)
 target_link_libraries(unwinder PRIVATE cuda_headers ${CMAKE_DL_LIBS})
 
+add_library(unwind_counter MODULE unwind_counter.cc)
+target_link_libraries(unwind_counter PRIVATE ${CMAKE_DL_LIBS})
+
 add_executable(exit_in_malloc exit_in_malloc.cc)
 target_link_libraries(exit_in_malloc PRIVATE sim_cuda)
 

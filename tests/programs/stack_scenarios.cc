@@ -97,6 +97,18 @@ SCENARIO(RealignedStacks) {
   }
 }
 
+SCENARIO(RepeatedStacks) {
+  StartCuda();
+  const auto walks = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "StackWalks"));
+  const int at_start = walks();
+  for (int round = 0; round < 50; ++round) {
+    const int before = walks();
+    for (const auto call : {CallRealigned<48>, CallRealigned<32>, CallRealigned<16>}) call();
+    Descend((1 << kDepth) - 1, 0, 0);
+    Fact(before == at_start ? "first" : "last", walks() - before);
+  }
+}
+
 SCENARIO(AllocateInASignalHandler) {
   StartCuda();
   std::signal(SIGUSR1, [](int /*signal*/) { Descend(0, kDepth, 0); });
