@@ -1,6 +1,9 @@
 # The parts that touch neither the loader nor the host's heap, so that tests can link them.
+# Whatever links the memory book supplies NoteAdmission.
 add_library(cumemshim_decoders STATIC
   driver/array_size.cc
+  kernel/memory_book.cc
+  kernel/nvmap_monitor.cc
   kernel/rm_objects.cc
   kernel/rm_request.cc
   system/system_files.cc)
@@ -40,8 +43,6 @@ add_library(cumemshim SHARED
   hooks/virtual_hooks.cc
   kernel/call_marker.cc
   kernel/kernel_monitor.cc
-  kernel/memory_book.cc
-  kernel/nvmap_monitor.cc
   pressure/alerts.cc
   pressure/callback.cc
   pressure/neighbours.cc

@@ -34,16 +34,6 @@ constinit Throttle ram_throttle(32);
 
 }  // namespace
 
-Bytes CallMarker::TakeHeld(int gpu, Bytes most) {
-  Bytes taken = 0;
-  for (Hold& hold : holds) {
-    const Bytes part = hold.device == gpu ? std::min(hold.bytes, most - taken) : 0;
-    hold.bytes -= part;
-    taken += part;
-  }
-  return taken;
-}
-
 void NoteAdmission(CallMarker& marker, const Ledger& ledger, int device, Need need, Bytes growth,
                    const Admission& admission) {
   marker.device = device;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -92,7 +93,15 @@ struct CallMarker {
   std::optional<Warning> warning;
 
   // Takes up to `most` from what is held on a GPU.
-  Bytes TakeHeld(int gpu, Bytes most);
+  Bytes TakeHeld(int gpu, Bytes most) {
+    Bytes taken = 0;
+    for (Hold& hold : holds) {
+      const Bytes part = hold.device == gpu ? std::min(hold.bytes, most - taken) : 0;
+      hold.bytes -= part;
+      taken += part;
+    }
+    return taken;
+  }
 };
 
 // Null outside hooked calls.

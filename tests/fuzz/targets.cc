@@ -21,14 +21,11 @@
 #include "reporter/state/state_reader.h"
 #include "reporter/symbols/elf_file.h"
 #include "shim/kernel/rm_objects.h"
+#include "tests/fuzz/targets.h"
 #include "tests/sim/rm_abi.h"
 
 namespace cumemshim {
 namespace {
-
-void Require(bool holds) {
-  if (!holds) std::abort();
-}
 
 void RenderAll(const Summary& summary) {
   for (const ReportFormat format : {ReportFormat::kText, ReportFormat::kHtml, ReportFormat::kJunit,
@@ -197,11 +194,13 @@ void FuzzSymbols(std::string_view input) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace cumemshim;
-  static const auto target = std::map<std::string, void (*)(std::string_view)>{
-      {"settings", FuzzSettings},  {"suppressions", FuzzSuppressions},
-      {"report", FuzzReport},      {"state", FuzzState},
-      {"system", FuzzSystemFiles}, {"kernel", FuzzKernelRequests},
-      {"symbols", FuzzSymbols}}.at(std::getenv("FUZZ_TARGET"));
+  static const auto target =
+      std::map<std::string, void (*)(std::string_view)>{
+          {"settings", FuzzSettings},  {"suppressions", FuzzSuppressions},
+          {"report", FuzzReport},      {"state", FuzzState},
+          {"system", FuzzSystemFiles}, {"kernel", FuzzKernelRequests},
+          {"nvmap", FuzzNvmap},        {"symbols", FuzzSymbols}}
+          .at(std::getenv("FUZZ_TARGET"));
   try {
     target({reinterpret_cast<const char*>(data), size});
   } catch (const BadFile& refusal) {
