@@ -124,20 +124,11 @@ class ModelKernel {
   std::multimap<std::uint32_t, std::shared_ptr<Buffer>> handles_;
 };
 
-Ledger& SharedLedger() {
-  static TrackingPool* const pool = [] {
-    auto* const made = new TrackingPool(FormatRegion(std::calloc(1, sizeof(Region))),
-                                        [] { return std::uint64_t{1}; });
-    made->AddDevice({.name = "GPU", .total = kGiB}, {.share = 0.9});
-    return made;
-  }();
-  return pool->ledger();
-}
-
 }  // namespace
 
 void FuzzNvmap(std::string_view input) {
-  Ledger& ledger = SharedLedger();
+  static TrackingPool& pool = NewPool();
+  Ledger& ledger = pool.ledger();
   MemoryBook book(ledger);
   NvmapMonitor monitor(book);
   monitor.Attach({});

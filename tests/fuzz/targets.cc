@@ -70,9 +70,7 @@ void FuzzReport(std::string_view input) {
 
 const Region& SampleRegion() {
   static const Region* const region = [] {
-    Region& made = FormatRegion(std::calloc(1, sizeof(Region)));
-    TrackingPool pool(made, [] { return std::uint64_t{1'000'000'000}; });
-    pool.AddDevice({.name = "GPU", .total = kGiB}, {.share = 0.9});
+    static TrackingPool& pool = NewPool();
     pool.ledger().Commit(0, {0, Purpose::kBlocks, PoolId::kNone, kDriverBlock});
     const Frame frame = Frame::Native(ModuleId::kUnknown, 1);
     const SiteId site =
@@ -81,7 +79,7 @@ const Region& SampleRegion() {
     Event event{.type = EventType::kOom, .site = site};
     pool.Survey(event);
     pool.Record(event);
-    return &made;
+    return &pool.ledger().region();
   }();
   return *region;
 }
