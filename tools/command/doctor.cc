@@ -12,6 +12,7 @@
 #include "tools/command/doctor_probe.h"
 #include "tools/command/inputs.h"
 #include "tools/command/launch.h"
+#include "tools/command/stand_in.h"
 #include "tools/command/witness.h"
 
 namespace cumemshim {

@@ -1,9 +1,6 @@
 #include "tools/command/launch.h"
 
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-#include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <system_error>
 #include "pool/settings/settings.h"
@@ -12,12 +9,6 @@ namespace cumemshim {
 namespace {
 
 namespace fs = std::filesystem;
-
-sigset_t SignalMask() {
-  sigset_t mask;
-  sigprocmask(SIG_BLOCK, nullptr, &mask);
-  return mask;
-}
 
 fs::path FindLibrary() {
   const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
@@ -61,43 +52,6 @@ void Preload(const fs::path& run_folder) {
   setenv("ASAN_OPTIONS",
          ("verify_asan_link_order=0:" + std::string(options != nullptr ? options : "")).c_str(), 1);
   setenv(kRunDirVariable, run_folder.c_str(), 1);
-}
-
-int RunToEnd(std::vector<std::string>& program) {
-  sigset_t watched;
-  // They stay blocked afterwards, so that the summary is written; each program gets the first mask.
-  static const sigset_t original = SignalMask();
-  sigemptyset(&watched);
-  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
-    sigaddset(&watched, signal);
-  }
-  std::signal(SIGCHLD, SIG_DFL);
-  sigprocmask(SIG_BLOCK, &watched, nullptr);
-
-  std::vector<char*> arguments;
-  arguments.reserve(program.size() + 1);
-  for (std::string& argument : program) arguments.push_back(argument.data());
-  arguments.push_back(nullptr);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &original);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, arguments[0], nullptr, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0)
-    throw std::system_error(error, std::generic_category(), "cannot run " + program[0]);
-
-  int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
-    siginfo_t info{};
-    const int signal = sigwaitinfo(&watched, &info);
-    // What the terminal sends has reached the program already.
-    if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL) kill(child, signal);
-  }
-
-  return status;
 }
 
 }  // namespace cumemshim

@@ -1,9 +1,7 @@
-// Starts programs under the shim.
+// What a program needs in order to start under the shim.
 #pragma once
 
 #include <filesystem>
-#include <string>
-#include <vector>
 
 namespace cumemshim {
 
@@ -23,8 +21,5 @@ class RunFolder {
 
 // Sets this process's environment so that its children run under the shim.
 void Preload(const std::filesystem::path& run_folder);
-// Passes signals on meanwhile. Returns the wait status; throws std::system_error if it cannot
-// start.
-int RunToEnd(std::vector<std::string>& program);
 
 }  // namespace cumemshim

@@ -1,11 +1,9 @@
 // Starts a program under the shim, and stands in for it: signals go to it, and its status is ours.
 
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -16,6 +14,7 @@
 #include "reporter/report_paths.h"
 #include "tools/command/commands.h"
 #include "tools/command/launch.h"
+#include "tools/command/stand_in.h"
 #include "tools/command/tree_summary.h"
 
 namespace cumemshim {
@@ -24,18 +23,6 @@ namespace {
 // The statuses that a shell gives.
 constexpr int kCannotRunStatus = 126;
 constexpr int kNotFoundStatus = 127;
-
-// Dying of the same signal lets a calling shell tell Ctrl-C from a failure.
-int DieLike(int signal) {
-  const rlimit no_core{};
-  setrlimit(RLIMIT_CORE, &no_core);
-  std::signal(signal, SIG_DFL);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  raise(signal);
-  return 128 + signal;
-}
 
 // Before the program starts, which may be long before it starts CUDA. A path that depends on the
 // process is left to it.
@@ -96,7 +83,7 @@ int RunCommand(const Variables& flags, std::vector<std::string> program) {
     }
     gate_failed = SummariseTree(folder.path(), parsed.settings);
   }
-  if (WIFSIGNALED(status)) return DieLike(WTERMSIG(status));
+  if (WIFSIGNALED(status)) return DieOf(WTERMSIG(status));
   return WEXITSTATUS(status) == 0 && gate_failed ? parsed.settings.exit_code : WEXITSTATUS(status);
 }
 

@@ -1,0 +1,25 @@
+// The kernel does not say whether a signal was sent to one process or to its whole group. A
+// bystander in the group can: nobody has a reason to signal it alone.
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <memory>
+
+namespace cumemshim {
+
+class GroupListener {
+ public:
+  GroupListener();
+  ~GroupListener();
+
+  // Adds the signals that the bystander got since the last call: none if it could not be started.
+  void TakeHeard(sigset_t& heard);
+
+ private:
+  class Bystander;
+  std::unique_ptr<Bystander> bystander_;
+};
+
+}  // namespace cumemshim
