@@ -131,6 +131,11 @@ void MemoryBook::Free(RmObject object, CallMarker& call, absl::FunctionRef<bool(
   ledger_.Release(old, /*with_context=*/false, /*hold=*/true);
 }
 
+void MemoryBook::Forget(RmObject object) {
+  const std::lock_guard lock(mutex_);
+  Release(objects_.Remove(object));
+}
+
 void MemoryBook::Release(const RmObjects::Removed& removed, bool with_context) {
   for (const auto& [object, node] : removed) {
     if (node.is_charged) ledger_.Release(node.commitment, with_context);

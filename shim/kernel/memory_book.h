@@ -37,6 +37,8 @@ class MemoryBook {
                 CallMarker& call, absl::FunctionRef<KernelAnswer()> forward);
   // `forward` returns whether the object is gone.
   void Free(RmObject object, CallMarker& call, absl::FunctionRef<bool()> forward);
+  // For one that turns out to be gone already.
+  void Forget(RmObject object);
   // Charges what the process took before CUDA started, through Vulkan or a camera for instance.
   void ChargeEarlier(int device,
                      absl::FunctionRef<bool(RmObject, const RmObjects::Node&)> is_on_it);

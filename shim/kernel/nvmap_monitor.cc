@@ -72,6 +72,7 @@ bool NvmapMonitor::Watch(unsigned long number, void* argument, CallMarker& call,
 void NvmapMonitor::Created(std::uint32_t handle, Bytes size) {
   // The name of the client itself is not for a buffer.
   if (++last_buffer_ == kNvmapClient) ++last_buffer_;
+  Reissued(handle);
   buffers_[last_buffer_] = {size};
   handles_[handle] = {last_buffer_};
 }
@@ -94,9 +95,22 @@ void NvmapMonitor::AddHandle(std::uint32_t buffer, std::uint32_t handle) {
   if (handles_.contains(handle) && handles_[handle].buffer == buffer) {
     ++handles_[handle].count;
   } else {
+    Reissued(handle);
     handles_[handle] = {buffer};
     ++buffers_[buffer].handles;
   }
+}
+
+void NvmapMonitor::Reissued(std::uint32_t handle) {
+  if (!handles_.contains(handle)) return;
+  if (const std::optional<RmObject> gone = Drop(handle)) book_.Forget(*gone);
+}
+
+std::optional<RmObject> NvmapMonitor::Drop(std::uint32_t handle) {
+  const std::uint32_t buffer = handles_.extract(handle).mapped().buffer;
+  if (--buffers_[buffer].handles != 0) return std::nullopt;
+  buffers_.erase(buffer);
+  return RmObject{kNvmapClient, buffer};
 }
 
 bool NvmapMonitor::Allocate(std::uint32_t handle, CallMarker& call, Forward forward) {
@@ -121,12 +135,11 @@ bool NvmapMonitor::Allocate(std::uint32_t handle, CallMarker& call, Forward forw
 void NvmapMonitor::Free(std::uint32_t handle, CallMarker& call, Forward forward) {
   std::unique_lock lock(mutex_);
   if (!handles_.contains(handle) || --handles_[handle].count != 0) return;
-  const std::uint32_t buffer = handles_.extract(handle).mapped().buffer;
-  if (--buffers_[buffer].handles != 0) return;
-  buffers_.erase(buffer);
+  const std::optional<RmObject> gone = Drop(handle);
+  if (!gone) return;
   lock.unlock();
   // nvmap does not fail a free of a handle that it knows.
-  book_.Free({kNvmapClient, buffer}, call, [&] {
+  book_.Free(*gone, call, [&] {
     forward();
     return true;
   });

@@ -37,6 +37,10 @@ class NvmapMonitor {
   void Imported(int fd, std::uint32_t handle);
   void Duplicated(std::uint32_t handle, std::uint32_t copy);
   void AddHandle(std::uint32_t buffer, std::uint32_t handle);
+  // A handle that is given out again was dropped unseen, as closing the device does.
+  void Reissued(std::uint32_t handle);
+  // Returns the buffer, if that was its last handle.
+  std::optional<RmObject> Drop(std::uint32_t handle);
   bool Allocate(std::uint32_t handle, CallMarker& call, Forward forward);
   void Free(std::uint32_t handle, CallMarker& call, Forward forward);
 

@@ -75,6 +75,17 @@ class ModelKernel {
     });
   }
 
+  // Closing the device drops handles with no request. That shows when a number is given out again.
+  void Reissue(std::uint32_t handle, std::uint32_t source) {
+    if (handle == source) {
+      handles_.erase(handle);
+      Create(handle, 1);
+    } else if (Find(source) != nullptr && Find(source) != Find(handle)) {
+      handles_.erase(handle);
+      Duplicate(source, handle);
+    }
+  }
+
   void FreeAll() {
     while (!handles_.empty()) Free(handles_.begin()->first);
   }
@@ -139,7 +150,7 @@ void FuzzNvmap(std::string_view input) {
     };
     const std::uint32_t handle = byte(1) % kHandles;
     const std::uint32_t detail = byte(2);
-    switch (byte(0) % 5) {
+    switch (byte(0) % 6) {
       case 0:
         kernel.Create(handle, (Bytes{1} << detail % 40) + detail);
         break;
@@ -151,6 +162,9 @@ void FuzzNvmap(std::string_view input) {
         break;
       case 3:
         kernel.PassThroughDescriptor(handle, detail % kHandles);
+        break;
+      case 4:
+        kernel.Reissue(handle, detail % kHandles);
         break;
       default:
         kernel.Free(handle);
