@@ -59,6 +59,21 @@ CUresult BeginCapture(const Call& call) {
   return call.forward();
 }
 
+CUresult BeginCaptureInto(const Call& call, CUstream stream, CUgraph graph) {
+  ExpectCaptures();
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (interception.Forward()) interception.shim().lent_graphs().Lend(stream, graph);
+  });
+}
+
+CUresult EndCapture(const Call& call, CUstream stream, const CUgraph* out) {
+  return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
+    if (!interception.Forward()) return;
+    CUgraph lent = interception.shim().lent_graphs().TakeBack(stream);
+    if (out != nullptr && *out != lent) RecordObject(interception, Kind::kGraph, AddressOf(*out));
+  });
+}
+
 CUresult GraphAddAllocation(const Call& call, const CUDA_MEM_ALLOC_NODE_PARAMS* node) {
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     if (interception.Forward()) NoteNode(interception, *node);
@@ -70,13 +85,22 @@ CUresult GraphAddNode(const Call& call, const void* parameters) {
   struct Node {
     CUgraphNodeType type;
     int reserved[3];
-    CUDA_MEM_ALLOC_NODE_PARAMS allocation;
+    union {
+      CUDA_MEM_ALLOC_NODE_PARAMS allocation;
+      struct {
+        CUgraph graph;
+        int is_moved;  // Before CUDA 12.9, padding that has to be zero.
+      } child;
+    };
   };
   return Intercept(call, Purpose::kObjects, [&](Interception& interception) {
     const auto* const node = static_cast<const Node*>(parameters);
-    if (interception.Forward() && node->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
-      NoteNode(interception, node->allocation);
-    }
+    if (!interception.Forward()) return;
+    if (node->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) NoteNode(interception, node->allocation);
+    // It is no longer the program's to destroy.
+    if (node->type == CU_GRAPH_NODE_TYPE_GRAPH && node->child.is_moved != 0)
+      interception.shim().pool().objects().Destroy(AddressOf(node->child.graph),
+                                                   [] { return true; });
   });
 }
 

@@ -79,6 +79,8 @@ CUresult PoolImportPointer(const Call& call, CUdeviceptr* out);
 
 // graph_hooks.cc
 CUresult BeginCapture(const Call& call);
+CUresult BeginCaptureInto(const Call& call, CUstream stream, CUgraph graph);
+CUresult EndCapture(const Call& call, CUstream stream, const CUgraph* out);
 CUresult GraphAddAllocation(const Call& call, const CUDA_MEM_ALLOC_NODE_PARAMS* node);
 CUresult GraphAddNode(const Call& call, const void* parameters);
 CUresult GraphDestroy(const Call& call, CUgraph graph);

@@ -206,10 +206,11 @@ WORDS(cuStreamBeginCapture, BeginCapture(call))
 WORDS(cuStreamBeginCapture_ptsz, BeginCapture(call))
 WORDS(cuStreamBeginCapture_v2, BeginCapture(call))
 WORDS(cuStreamBeginCapture_v2_ptsz, BeginCapture(call))
-WORDS(cuStreamBeginCaptureToGraph, BeginCapture(call))
-WORDS(cuStreamBeginCaptureToGraph_ptsz, BeginCapture(call))
-WORDS(cuStreamEndCapture, CreateObject(call, Kind::kGraph, As<void*>(b)))
-WORDS(cuStreamEndCapture_ptsz, CreateObject(call, Kind::kGraph, As<void*>(b)))
+WORDS(cuStreamBeginCaptureToGraph, BeginCaptureInto(call, As<CUstream>(a), As<CUgraph>(b)))
+WORDS(cuStreamBeginCaptureToGraph_ptsz,
+      BeginCaptureInto(call, PerThread(As<CUstream>(a)), As<CUgraph>(b)))
+WORDS(cuStreamEndCapture, EndCapture(call, As<CUstream>(a), As<CUgraph*>(b)))
+WORDS(cuStreamEndCapture_ptsz, EndCapture(call, PerThread(As<CUstream>(a)), As<CUgraph*>(b)))
 HOOK(cuGraphDestroy, (CUgraph graph), (graph), GraphDestroy(call, graph))
 HOOK(cuGraphAddMemAllocNode,
      (void* out, CUgraph graph, const void* after, size_t count, CUDA_MEM_ALLOC_NODE_PARAMS* node),

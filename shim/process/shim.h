@@ -13,6 +13,7 @@
 #include "shim/driver/fallback.h"
 #include "shim/driver/free_wait.h"
 #include "shim/driver/graph_reader.h"
+#include "shim/driver/lent_graphs.h"
 #include "shim/driver/pitches.h"
 #include "shim/driver/queries.h"
 #include "shim/kernel/kernel_monitor.h"
@@ -88,6 +89,7 @@ class Shim {
   Pitches& pitches() { return pitches_; }
   std::recursive_mutex& slabs_mutex(int device) { return slabs_mutexes_[device]; }
   const GraphReader& graph_reader() const { return graph_reader_; }
+  LentGraphs& lent_graphs() { return lent_graphs_; }
   CuptiAudit& audit() { return audit_; }
   LeakChecks& leak_checks() { return leak_checks_; }
   ContextCosts& context_costs(int device) { return context_costs_[device]; }
@@ -107,6 +109,7 @@ class Shim {
   Configuration configuration_;
   DriverQueries driver_;
   GraphReader graph_reader_;
+  LentGraphs lent_graphs_;
   CuptiAudit audit_;
   bool may_refuse_ = false;
   std::unique_ptr<SystemFiles> system_files_;

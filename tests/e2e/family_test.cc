@@ -94,6 +94,36 @@ TEST(Families, GraphMemoryFromANodeSurvivesAReset) {
   EXPECT_EQ(run.Now("restarted")["in_use"], 40 * kMiB);
 }
 
+void ExpectOneBlockAndNothingLeft(const Outcome& run) {
+  ASSERT_EQ(run.status, 0) << run.err;
+  run.ExpectCommittedEqualsNvml();
+  EXPECT_EQ(run.Now("launched")["in_use"], 24 * kMiB);
+  EXPECT_EQ(run.Report()["leaks"], Json::array());
+  EXPECT_EQ(run.Report()["retained"], Json::array());
+}
+
+TEST(Families, AnUpdatedGraphAllocatesAsItsLastAcceptedUpdateSays) {
+  const Outcome run = RunScenario("GraphUpdated");
+  if (OnGpu() && run.status == 77) GTEST_SKIP() << "this driver does not update allocation nodes";
+  ExpectOneBlockAndNothingLeft(run);
+}
+
+TEST(Families, AChildGraphAllocatesForItsParentAndGoesWithIt) {
+  const Outcome run = RunScenario("GraphInAGraph");
+  if (run.status == 77) GTEST_SKIP() << "needs the headers of CUDA 12.9";
+  ExpectOneBlockAndNothingLeft(run);
+}
+
+TEST(Families, ACaptureIntoAGraphMakesNoNewOne) {
+  const Outcome run = RunScenario("CaptureIntoGraphs");
+  if (run.status == 77) GTEST_SKIP() << "needs the headers of CUDA 12.3";
+  ASSERT_EQ(run.status, 0) << run.err;
+  const Json left = run.Report()["retained"];
+  EXPECT_EQ(left.size(), 2);
+  EXPECT_EQ(AtLine(left, run.Fact("created"))["count"], 1);
+  EXPECT_EQ(AtLine(left, run.Fact("captured"))["count"], 1);
+}
+
 TEST(Families, AHostPoolIsPinnedMemory) {
   const Outcome run = RunExactly("HostPool");
   EXPECT_EQ(run.Now("held")["reserved"], 0);

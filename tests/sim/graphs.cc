@@ -6,6 +6,7 @@ struct CUgraphNode_st {
   CUdeviceptr address = 0;
   sim::U64 size = 0;
   int gpu = 0;
+  std::shared_ptr<CUgraph_st> child;
 };
 
 struct CUgraph_st {
@@ -37,6 +38,14 @@ CUresult CaptureFree(CUstream stream, CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): graphs nest.
+std::list<CUgraphNode_st> MemoryNodesOf(CUgraph graph) {
+  std::list<CUgraphNode_st> nodes;
+  for (const CUgraphNode_st& node : graph->nodes)
+    nodes.splice(nodes.end(), node.child ? MemoryNodesOf(node.child.get()) : std::list{node});
+  return nodes;
+}
+
 }  // namespace sim
 
 CUresult cuGraphCreate(CUgraph* out, unsigned /*flags*/) {
@@ -51,10 +60,20 @@ CUresult cuGraphDestroy(CUgraph graph) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* out, CUgraph graph, unsigned long long flags) {
   SIM_ENTER_CONTEXT();
-  *out = new CUgraphExec_st{
-      graph->nodes, (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0, context};
+  *out =
+      new CUgraphExec_st{sim::MemoryNodesOf(graph),
+                         (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0, context};
   if (++context->executable_count % 8 == 0)
     (*out)->memory = sim::AllocateVideo(context->gpu, sim::kBlock);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph,
+                           CUgraphExecUpdateResultInfo* /*info*/) {
+  SIM_ENTER();
+  std::list<CUgraphNode_st> nodes = sim::MemoryNodesOf(graph);
+  if (nodes.size() != executable->nodes.size()) return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
+  executable->nodes = std::move(nodes);
   return CUDA_SUCCESS;
 }
 
@@ -123,6 +142,32 @@ CUresult cuGraphAddMemAllocNode(CUgraphNode* out, CUgraph graph, const CUgraphNo
   node->dptr = sim::ReserveAddresses(node->bytesize);
   *out = &graph->nodes.emplace_back(CUgraphNode_st{CU_GRAPH_NODE_TYPE_MEM_ALLOC, node->dptr,
                                                    node->bytesize, node->poolProps.location.id});
+  return CUDA_SUCCESS;
+}
+
+#if CUDA_VERSION >= 12090
+// Only a child that is moved to its parent, which is the kind that can have memory nodes.
+CUresult cuGraphAddNode_v2(CUgraphNode* out, CUgraph graph, const CUgraphNode* /*after*/,
+                           const CUgraphEdgeData* /*edges*/, size_t /*count*/,
+                           CUgraphNodeParams* node) {
+  if (node->type != CU_GRAPH_NODE_TYPE_GRAPH ||
+      node->graph.ownership != CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE)
+    return CUDA_ERROR_NOT_SUPPORTED;
+  *out = &graph->nodes.emplace_back(
+      CUgraphNode_st{.type = node->type, .child = std::shared_ptr<CUgraph_st>(node->graph.graph)});
+  return CUDA_SUCCESS;
+}
+#endif
+
+CUresult cuGraphAddChildGraphNode(CUgraphNode* out, CUgraph graph, const CUgraphNode* /*after*/,
+                                  size_t /*count*/, CUgraph child) {
+  *out = &graph->nodes.emplace_back(CUgraphNode_st{.type = CU_GRAPH_NODE_TYPE_GRAPH,
+                                                   .child = std::make_shared<CUgraph_st>(*child)});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph* out) {
+  *out = node->child.get();
   return CUDA_SUCCESS;
 }
 

@@ -81,6 +81,15 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   return cuGraphCreate(&stream->capture, 0);
 }
 
+#if CUDA_VERSION >= 12030
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode* /*after*/,
+                                     const CUgraphEdgeData* /*edges*/, size_t /*count*/,
+                                     CUstreamCaptureMode mode) {
+  const CUresult result = cuStreamBeginCapture(stream, mode);
+  return result == CUDA_SUCCESS ? cuGraphDestroy(std::exchange(stream->capture, graph)) : result;
+}
+#endif
+
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* out) {
   SIM_ENTER();
   driver.capturing.erase(stream);
