@@ -5,6 +5,34 @@
 namespace cumemshim {
 namespace {
 
+// By number, since most are newer than the first toolkits of CUDA 12. Samples of 10 and 12 bits
+// take 16, except where all of a pixel's are packed in one word.
+Bytes BitsPerPixel(unsigned format) {
+  switch (format) {
+    case 0xb0:  // NV12
+      return 12;
+    case 0xa2:  // NV16
+    case 0xa5:  // YUY2
+      return 16;
+    case 0x9f:  // P010
+    case 0xa1:  // P016
+    case 0xb2:  // Y444_PLANAR8
+    case 0xb4:  // YUV444_8bit_SemiPlanar
+      return 24;
+    case 0x50:           // UNORM_INT_101010_2
+    case 0xa3 ... 0xa4:  // P210, P216
+    case 0xa6 ... 0xa9:  // Y210, Y216, AYUV, Y410
+      return 32;
+    case 0xb3:  // Y444_PLANAR10
+    case 0xb5:  // YUV444_16bit_SemiPlanar
+      return 48;
+    case 0xb1:  // Y416
+      return 64;
+    default:
+      return 8;  // Exact for the remaining compressed formats.
+  }
+}
+
 Bytes BitsPerElement(CUarray_format format, Bytes channels) {
   switch (format) {
     case CU_AD_FORMAT_UNSIGNED_INT8:
@@ -28,7 +56,7 @@ Bytes BitsPerElement(CUarray_format format, Bytes channels) {
     case CU_AD_FORMAT_BC4_SNORM:
       return 4;
     default:
-      return 8;  // Exact for the other compressed formats.
+      return BitsPerPixel(format);
   }
 }
 

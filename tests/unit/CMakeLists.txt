@@ -4,10 +4,12 @@ if(CUMEMSHIM_SANITIZE STREQUAL thread)
   target_link_libraries(unit_tests PRIVATE cumemshim_pool GTest::gmock_main)
 else()
   add_executable(unit_tests ${threaded}
+    array_size_test.cc
     cupti_abi_test.cc
     fragmentation_test.cc
     gates_test.cc
     growth_test.cc
+    handle_test.cc
     hook_list_test.cc
     kernel_test.cc
     report_test.cc

@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include "shim/driver/array_size.h"
 #include "shim/kernel/rm_objects.h"
 #include "tests/sim/rm_abi.h"
 
@@ -42,14 +41,6 @@ TEST(RmObjects, FreeingAParentFreesItsDescendantsOnly) {
   EXPECT_EQ(objects.Remove({100, 100}).size(), 3);
   EXPECT_EQ(objects.Remove({100, 4}).size(), 0);
   EXPECT_EQ(objects.Remove({200, 200}).size(), 5);
-}
-
-TEST(ArraySize, FollowsTheShape) {
-  EXPECT_EQ(ArraySize({100, 0, 0, CU_AD_FORMAT_HALF, 2}, 1), 400);
-  EXPECT_EQ(ArraySize({4, 4, 4, CU_AD_FORMAT_FLOAT, 1}, 99), (64 + 8 + 1) * 4);
-  EXPECT_EQ(ArraySize({4, 4, 6, CU_AD_FORMAT_FLOAT, 1, CUDA_ARRAY3D_CUBEMAP}, 2), 6 * (16 + 4) * 4);
-  EXPECT_EQ(ArraySize({8, 8, 0, CU_AD_FORMAT_BC1_UNORM, 4}, 1), 32);
-  EXPECT_EQ(ArraySize({8, 8, 0, CU_AD_FORMAT_FLOAT, 1, CUDA_ARRAY3D_SPARSE}, 1), 0);
 }
 
 }  // namespace
