@@ -59,6 +59,13 @@ TEST(Interception, CudaOutOfSightFailsTheGate) {
   EXPECT_THAT(run.err, HasSubstr("nothing was observed"));
 }
 
+TEST(Interception, CudaStartedOutOfSightIsTrackedFromTheFirstCallSeen) {
+  const Outcome run = RunShimmed({Program("lookup"), "latecomer", Program("libplugin.so")});
+  ASSERT_EQ(run.status, 0) << run.err;
+  EXPECT_EQ(AtLine(run.Report()["leaks"], run.Fact("late"))["bytes"], 6 * kMiB);
+  run.ExpectCommittedEqualsNvml();
+}
+
 TEST(Interception, PreloadingTwiceGivesOneReport) {
   const std::filesystem::path copy = NewFolder() / "second.so";
   std::filesystem::copy_file(Library(), copy);

@@ -1,5 +1,5 @@
 // Reaches the driver without linking to it, as the CUDA runtime and other loaders do.
-// Usage: lookup ROUTE, or lookup plugin|deepbind PLUGIN
+// Usage: lookup ROUTE, or lookup plugin|deepbind|latecomer PLUGIN
 #include <cstring>
 
 #include "tests/programs/harness.h"
@@ -83,6 +83,16 @@ void RunPlugin(const char* path, int flags) {
   dlclose(plugin);
 }
 
+// Uses the context that a plugin made out of the shim's sight.
+void ComeLate(const char* path) {
+  const Loader cuda("dlsym");
+  RunPlugin(path, RTLD_DEEPBIND);
+  CUdeviceptr block = 0;
+  CHECK_AT("late", cuda.Find<CUresult(CUdeviceptr*, std::size_t)>("cuMemAlloc", "_v2")(
+                       &block, 6 * harness::kMiB));
+  harness::Checkpoint("end");
+}
+
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
@@ -94,6 +104,8 @@ int main(int /*argc*/, char** argv) {
     Fact("has_gpu", &cuDeviceTotalMem != nullptr && cuDeviceTotalMem(&total, 0) == CUDA_SUCCESS);
   } else if (route == "plugin" || route == "deepbind") {
     RunPlugin(argv[2], route == "plugin" ? RTLD_LOCAL : RTLD_DEEPBIND);
+  } else if (route == "latecomer") {
+    ComeLate(argv[2]);
   } else {
     Leak(Loader(route));
   }
