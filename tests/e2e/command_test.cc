@@ -27,10 +27,25 @@ TEST(RunCommand, PassesArgumentsStatusAndSignalsThrough) {
   EXPECT_EQ(Cumemshim({"run", "--", "printf", "%s|", "[a,b]", "", "--", "--help"}).out,
             "[a,b]||--|--help|");
   EXPECT_EQ(Cumemshim({"run", "--fail-on", "leak", "--", "sh", "-c", "exit 5"}).status, 5);
-  EXPECT_EQ(Cumemshim({"run", "--", "sh", "-c", "kill $PPID; exec sleep 20"}).status,
+  EXPECT_EQ(Cumemshim({"run", "--", "sh", "-c", "sh -c \"kill $PPID\"; exec sleep 20"}).status,
             128 + SIGTERM);
   EXPECT_EQ(Cumemshim({"run", "--", "no-such-program"}).status, 127);
   EXPECT_EQ(Cumemshim({"run", "./app"}).status, 2);
+}
+
+TEST(RunCommand, SaysWhyAProgramCannotStart) {
+  namespace fs = std::filesystem;
+  const fs::path plain = NewFile("");
+  const fs::path foreign = NewFile("\177ELF for another processor");
+  fs::permissions(foreign, fs::perms::owner_all);
+  const auto run = [](const std::string& path) {
+    const Outcome outcome = Cumemshim({"run", "--", "file"}, {{"PATH", path}});
+    EXPECT_EQ(outcome.status, 126);
+    return outcome.err;
+  };
+  const std::string denied = "/nowhere:" + plain.parent_path().string();
+  EXPECT_THAT(run(denied), HasSubstr("cannot run file: Permission denied"));
+  EXPECT_THAT(run(denied + ":" + foreign.parent_path().string()), HasSubstr("Exec format error"));
 }
 
 TEST(RunCommand, AGateFailsWhenNoProcessUsedCuda) {

@@ -45,8 +45,20 @@ class Job:
         )
         self.program = eventually(self.lines)[0]
         # Once this has come through, the command is ready too.
+        self.ping()
+
+    def ping(self):
+        before = self.lines().count(signal.SIGURG)
         self.run.send_signal(signal.SIGURG)
-        eventually(lambda: self.lines()[1:])
+        eventually(lambda: self.lines().count(signal.SIGURG) > before)
+
+    def wait_until_forgotten(self, helpers):
+        eventually(lambda: any(state_of(pid) == "X" for pid in helpers))
+        self.ping()
+        self.ping()
+
+    def so_far(self):
+        return [number for number in self.lines()[1:] if number != signal.SIGURG]
 
     def lines(self):
         return [int(line) for line in self.file.read_text().split()]
@@ -61,7 +73,7 @@ class Job:
         """All that came before a last signal, which goes the way that a second copy would."""
         self.run.send_signal(signal.SIGRTMAX)
         assert self.run.wait(60) == 0
-        return self.lines()[2:]
+        return self.so_far()
 
 
 @pytest.fixture
@@ -88,18 +100,40 @@ def on_terminal(start, **options):
     return job, os.fdopen(keyboard, "wb", buffering=0)
 
 
-@pytest.mark.parametrize("name", ["TERM", "INT", "USR1", "ALRM", "ABRT", "XCPU", "PWR", "WINCH"])
+@pytest.mark.parametrize("name", ["TERM", "INT", "USR1", "ALRM", "ABRT", "XCPU", "PIPE", "CONT"])
 def test_a_signal_to_the_command_is_passed_on(start, name):
     job = start()
     job.run.send_signal(signal.Signals[f"SIG{name}"])
     assert job.heard() == [signal.Signals[f"SIG{name}"]]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGRTMIN])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGPIPE])
 def test_a_signal_to_the_group_arrives_once(start, number):
     job = start()
     os.killpg(job.run.pid, number)
     assert job.heard() == [number]
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_queued_signals_keep_their_number(start, send):
+    job = start()
+    for _ in range(5):
+        send(job.run.pid, signal.SIGRTMIN)
+    assert job.heard() == [signal.SIGRTMIN] * 5
+
+
+def test_the_first_of_two_fatal_signals_ends_the_program(machine):
+    with machine.start("cumemshim", "run", "--", "sh", "-c", ">started; exec cat") as run:
+        eventually((machine.folder / "started").exists)
+        run.terminate()
+        while "ShdPnd:\t0000000000000000" not in Path(f"/proc/{run.pid}/status").read_text():
+            pass
+        run.send_signal(signal.SIGUSR1)
+        assert run.wait(60) == -signal.SIGTERM
+
+
+def test_a_signal_to_the_parent_does_not_come_back(machine):
+    machine.run("cumemshim", "run", "--", "sh", "-c", "kill -ALRM $PPID; sleep 0.3")
 
 
 def test_a_signal_to_each_process_arrives_once(start):
@@ -113,7 +147,7 @@ def test_a_signal_to_the_group_does_not_hide_the_next(start):
     job = start()
     helpers = job.children()
     os.killpg(job.run.pid, signal.SIGRTMIN)
-    eventually(lambda: any(state_of(pid) == "X" for pid in helpers))
+    job.wait_until_forgotten(helpers)
     job.run.send_signal(signal.SIGRTMIN)
     assert job.heard() == [signal.SIGRTMIN] * 2
 
@@ -122,7 +156,7 @@ def test_a_stray_signal_to_the_helper_is_forgotten(start):
     job = start()
     (helper,) = set(job.children()) - {job.program}
     os.kill(helper, signal.SIGTERM)
-    eventually(lambda: state_of(helper) == "X")
+    job.wait_until_forgotten([helper])
     job.run.terminate()
     assert job.heard() == [signal.SIGTERM]
 
@@ -138,7 +172,7 @@ def test_control_c_arrives_once(start, settings):
     job, keyboard = on_terminal(start, settings=settings)
     with keyboard:
         keyboard.write(b"\x03")
-        eventually(lambda: job.lines()[2:])
+        eventually(job.so_far)
         job.run.terminate()
         assert job.heard() == [signal.SIGINT, signal.SIGTERM]
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <string>
 #include <utility>
@@ -67,13 +68,15 @@ class GroupListener::Bystander {
 GroupListener::GroupListener() : bystander_(std::make_unique<Bystander>()) {}
 GroupListener::~GroupListener() = default;
 
-void GroupListener::TakeHeard(sigset_t& heard) {
-  if (bystander_->Pending() == 0) return;
+std::vector<int> GroupListener::TakeHeard() {
+  std::vector<int> heard;
+  if (bystander_->Pending() == 0) return heard;
   // Only a new one has nothing pending. It starts first, so that someone is always listening.
   std::uint64_t pending = std::exchange(bystander_, std::make_unique<Bystander>())->Pending();
   for (int signal = 1; pending != 0; ++signal, pending >>= 1) {
-    if ((pending & 1) != 0) sigaddset(&heard, signal);
+    if ((pending & 1) != 0) heard.push_back(signal);
   }
+  return heard;
 }
 
 }  // namespace cumemshim

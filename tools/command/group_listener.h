@@ -2,10 +2,8 @@
 // bystander in the group can: nobody has a reason to signal it alone.
 #pragma once
 
-#include <sys/types.h>
-
-#include <csignal>
 #include <memory>
+#include <vector>
 
 namespace cumemshim {
 
@@ -14,8 +12,8 @@ class GroupListener {
   GroupListener();
   ~GroupListener();
 
-  // Adds the signals that the bystander got since the last call: none if it could not be started.
-  void TakeHeard(sigset_t& heard);
+  // The signals that the bystander got since the last call: none if it could not be started.
+  std::vector<int> TakeHeard();
 
  private:
   class Bystander;

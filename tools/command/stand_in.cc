@@ -8,31 +8,16 @@
 
 #include <array>
 #include <cerrno>
-#include <chrono>
 #include <csignal>
-#include <map>
+#include <cstdlib>
 #include <system_error>
-#include <thread>
 
+#include "absl/strings/str_split.h"
 #include "reporter/state/descriptor.h"
-#include "tools/command/group_listener.h"
+#include "tools/command/signal_relay.h"
 
 namespace cumemshim {
 namespace {
-
-// Time for a sender that signals each process in turn, as systemd, Slurm and `timeout` do.
-constexpr std::chrono::milliseconds kRestOfTheRound{50};
-// How long a signal that only the listener got can hide one of ours.
-constexpr timespec kListenerMemory{.tv_sec = 1};
-
-// All but job control, which has to stop us too, and what our own writes raise.
-sigset_t WatchedSignals() {
-  sigset_t watched;
-  sigfillset(&watched);
-  for (const int signal : {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGPIPE, SIGXFSZ})
-    sigdelset(&watched, signal);
-  return watched;
-}
 
 // What we were started with, for the program to start with.
 struct Inherited {
@@ -42,10 +27,26 @@ struct Inherited {
 
 // They stay blocked after the program has ended, so that the summary is written.
 Inherited TakeOverSignals() {
-  const sigset_t watched = WatchedSignals();
+  const sigset_t watched = SignalRelay::Watched();
   Inherited inherited{.on_child = std::signal(SIGCHLD, SIG_DFL)};
   sigprocmask(SIG_BLOCK, &watched, &inherited.mask);
   return inherited;
+}
+
+// Returns the error. Not execvp, which hands a program for another processor to the shell.
+int Execute(const std::string& name, char* const* arguments) {
+  if (name.empty() || name.find('/') != std::string::npos) {
+    execv(name.c_str(), arguments);
+    return errno;
+  }
+  const char* const path = std::getenv("PATH");
+  int error = ENOENT;
+  for (const auto folder : absl::StrSplit(path != nullptr ? path : "/bin:/usr/bin", ':')) {
+    execv(((folder.empty() ? "." : std::string(folder)) + "/" + name).c_str(), arguments);
+    if (errno == ENOEXEC) return errno;
+    if (errno != ENOENT && errno != ENOTDIR) error = errno;
+  }
+  return error;
 }
 
 // Not posix_spawn, which cannot ask for a signal at the parent's death.
@@ -70,8 +71,7 @@ pid_t Start(std::vector<std::string>& program) {
     if (getppid() != parent) _exit(EXIT_FAILURE);
     std::signal(SIGCHLD, inherited.on_child);
     sigprocmask(SIG_SETMASK, &inherited.mask, nullptr);
-    execvp(arguments[0], arguments.data());
-    error = errno;
+    error = Execute(program[0], arguments.data());
     _exit(write(ends[1], &error, sizeof(error)) > 0 ? EXIT_SUCCESS : EXIT_FAILURE);
   }
   close(ends[1]);
@@ -81,60 +81,13 @@ pid_t Start(std::vector<std::string>& program) {
   throw failure(error);
 }
 
-// Signals that came at about the same time.
-class Round {
- public:
-  Round() { sigemptyset(&to_group_); }
-
-  // Returns 0 if none comes in time.
-  int Receive(const timespec& patience) {
-    static const sigset_t watched = WatchedSignals();
-    siginfo_t info{};
-    const int signal = sigtimedwait(&watched, &info, &patience);
-    if (signal < 0) return 0;
-    if (signal == SIGCHLD) return signal;
-    // As in the kernel, only real-time signals are queued.
-    counts_[signal] = signal < SIGRTMIN ? 1 : counts_[signal] + 1;
-    // The keyboard's are known even with no listener.
-    if (info.si_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT))
-      sigaddset(&to_group_, signal);
-    return signal;
-  }
-
-  // The listener has the last word, so that it has been asked about every signal that we have.
-  void Finish(GroupListener& listener) {
-    do {
-      listener.TakeHeard(to_group_);
-    } while (Receive({}) != 0);
-  }
-
-  void PassOn(pid_t child) const {
-    const bool is_in_our_group = getpgid(child) == getpgrp();
-    for (const auto& [signal, count] : counts_) {
-      const int delivered = is_in_our_group ? sigismember(&to_group_, signal) : 0;
-      for (int i = delivered; i < count; ++i) kill(child, signal);
-    }
-  }
-
- private:
-  std::map<int, int> counts_;
-  sigset_t to_group_{};
-};
-
 }  // namespace
 
 int RunToEnd(std::vector<std::string>& program) {
   const pid_t child = Start(program);
-  // After the program, or it could hear a signal that the program was not there for.
-  GroupListener listener;
+  SignalRelay relay(child);
   int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
-    Round round;
-    const int first = round.Receive(kListenerMemory);
-    if (first != 0 && first != SIGCHLD) std::this_thread::sleep_for(kRestOfTheRound);
-    round.Finish(listener);
-    round.PassOn(child);
-  }
+  while (waitpid(child, &status, WNOHANG) == 0) relay.Step();
   return status;
 }
 
