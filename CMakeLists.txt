@@ -41,8 +41,9 @@ add_subdirectory(reporter)
 add_subdirectory(shim)
 add_subdirectory(tools/command)
 # Most of the time to compile or lint a file goes on its headers, so the files share them.
-set_target_properties(cumemshim_pool cumemshim_reporter cumemshim cumemshim_command PROPERTIES
-                      UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+set_target_properties(cumemshim_pool cumemshim_reporter cumemshim_decoders cumemshim cumemshim_command
+                      PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+set_target_properties(cumemshim_command PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 # These run once, and take half as long to compile so.
 foreach(target cumemshim_reporter cumemshim_command)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -13,10 +13,10 @@ constexpr std::uint32_t kCreate = 0xc0084e00;    // size, handle
 constexpr std::uint32_t kCreate64 = 0xc0084e01;  // A size of two words; the handle replaces it.
 constexpr std::uint32_t kAllocJetPack5 = 0x40104e03;  // handle, ...
 constexpr std::uint32_t kAllocJetPack6 = 0x40144e03;
-constexpr std::uint32_t kFree = 0x00004e04;       // The argument is the handle.
-constexpr std::uint32_t kGetFd = 0xc0084e0f;      // fd, handle
-constexpr std::uint32_t kFromFd = 0xc0084e10;     // fd, handle
-constexpr std::uint32_t kDuplicate = 0xc00c4e6a;  // handle, access, new handle
+constexpr std::uint32_t kFreeHandle = 0x00004e04;  // The argument is the handle.
+constexpr std::uint32_t kGetFd = 0xc0084e0f;       // fd, handle
+constexpr std::uint32_t kFromFd = 0xc0084e10;      // fd, handle
+constexpr std::uint32_t kDuplicate = 0xc00c4e6a;   // handle, access, new handle
 
 std::uint32_t Word(const void* argument, std::size_t index) {
   std::uint32_t word = 0;
@@ -32,8 +32,8 @@ std::uint64_t InodeOf(int fd) {
 }  // namespace
 
 bool NvmapMonitor::MayMatter(unsigned long number) {
-  constexpr std::array kKnown = {kCreate, kCreate64, kAllocJetPack5, kAllocJetPack6,
-                                 kFree,   kGetFd,    kFromFd,        kDuplicate};
+  constexpr std::array kKnown = {kCreate,     kCreate64, kAllocJetPack5, kAllocJetPack6,
+                                 kFreeHandle, kGetFd,    kFromFd,        kDuplicate};
   return std::find(kKnown.begin(), kKnown.end(), static_cast<std::uint32_t>(number)) !=
          kKnown.end();
 }
@@ -48,7 +48,7 @@ void NvmapMonitor::Attach(const AttachedGpu& gpu) {
 
 bool NvmapMonitor::Watch(unsigned long number, void* argument, CallMarker& call, Forward forward) {
   const auto request = static_cast<std::uint32_t>(number);
-  if (request == kFree) {
+  if (request == kFreeHandle) {
     Free(static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(argument)), call, forward);
     return true;
   }
