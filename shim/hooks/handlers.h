@@ -70,6 +70,7 @@ CUresult VirtualUnmap(const Call& call, CUdeviceptr at, size_t size);
 CUresult VirtualImport(const Call& call, CUmemGenericAllocationHandle* out);
 
 // object_hooks.cc; `out` points to the new handle.
+CUresult LoadCode(const Call& call);
 CUresult CreateObject(const Call& call, Kind kind, const void* out);
 CUresult DestroyObject(const Call& call, Kind kind, Address handle);
 CUresult ReserveAddresses(const Call& call, CUdeviceptr* out, size_t size);

@@ -146,20 +146,20 @@ HOOK(cuGreenCtxCreate, (void** out, void* resources, CUdevice device, unsigned f
 HOOK(cuGreenCtxDestroy, (void* context), (context), GreenContextDestroy(call, context))
 
 // Code is loaded lazily, by whichever of these first needs it.
-WORDS(cuModuleGetFunction, Mark(call, Purpose::kCode))
-WORDS(cuModuleGetGlobal_v2, Mark(call, Purpose::kCode))
-WORDS(cuLibraryGetModule, Mark(call, Purpose::kCode))
-WORDS(cuLibraryGetKernel, Mark(call, Purpose::kCode))
-WORDS(cuLibraryGetGlobal, Mark(call, Purpose::kCode))
-WORDS(cuLibraryGetManaged, Mark(call, Purpose::kCode))
-WORDS(cuKernelGetFunction, Mark(call, Purpose::kCode))
-WORDS(cuKernelGetAttribute, Mark(call, Purpose::kCode))
-WORDS(cuKernelSetAttribute, Mark(call, Purpose::kCode))
-WORDS(cuFuncLoad, Mark(call, Purpose::kCode))
-WORDS(cuFuncGetAttribute, Mark(call, Purpose::kCode))
-WORDS(cuFuncSetAttribute, Mark(call, Purpose::kCode))
-WORDS(cuOccupancyMaxActiveBlocksPerMultiprocessor, Mark(call, Purpose::kCode))
-WORDS(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, Mark(call, Purpose::kCode))
+WORDS(cuModuleGetFunction, LoadCode(call))
+WORDS(cuModuleGetGlobal_v2, LoadCode(call))
+WORDS(cuLibraryGetModule, LoadCode(call))
+WORDS(cuLibraryGetKernel, LoadCode(call))
+WORDS(cuLibraryGetGlobal, LoadCode(call))
+WORDS(cuLibraryGetManaged, LoadCode(call))
+WORDS(cuKernelGetFunction, LoadCode(call))
+WORDS(cuKernelGetAttribute, LoadCode(call))
+WORDS(cuKernelSetAttribute, LoadCode(call))
+WORDS(cuFuncLoad, LoadCode(call))
+WORDS(cuFuncGetAttribute, LoadCode(call))
+WORDS(cuFuncSetAttribute, LoadCode(call))
+WORDS(cuOccupancyMaxActiveBlocksPerMultiprocessor, LoadCode(call))
+WORDS(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, LoadCode(call))
 
 // Work, which may also need code or more local memory.
 WORDS(cuLaunchKernel, DoWork(call, As<CUfunction>(a)))
@@ -245,6 +245,6 @@ HOOK(cuGraphUpload, (CUgraphExec executable, CUstream stream), (executable, stre
      GraphUpload(call, executable, stream))
 HOOK(cuGraphUpload_ptsz, (CUgraphExec executable, CUstream stream), (executable, stream),
      GraphUpload(call, executable, PerThread(stream)))
-WORDS(cuGraphAddKernelNode, Mark(call, Purpose::kCode))
-WORDS(cuGraphAddKernelNode_v2, Mark(call, Purpose::kCode))
+WORDS(cuGraphAddKernelNode, LoadCode(call))
+WORDS(cuGraphAddKernelNode_v2, LoadCode(call))
 // clang-format on

@@ -30,6 +30,9 @@ Block DescribeObject(Interception& interception, Kind kind, Bytes size) {
           .device = static_cast<std::int8_t>(device)};
 }
 
+// Code can need more local memory as it loads, and the runtime never tries a failed load again.
+void RefuseNothing(Interception& interception) { interception.marker.guarded_device = -1; }
+
 }  // namespace
 
 void RecordObject(Interception& interception, Kind kind, Address handle, Bytes size) {
@@ -46,10 +49,13 @@ bool ForwardDestroy(Interception& interception, Kind kind, Address handle) {
   return ForwardFree(interception);
 }
 
+CUresult LoadCode(const Call& call) { return Intercept(call, Purpose::kCode, RefuseNothing); }
+
 CUresult CreateObject(const Call& call, Kind kind, const void* out) {
   const bool is_code = kind == Kind::kModule || kind == Kind::kLibrary;
   return Intercept(call, is_code ? Purpose::kCode : Purpose::kObjects,
                    [&](Interception& interception) {
+                     if (is_code) RefuseNothing(interception);
                      if (!interception.Forward() || out == nullptr) return;
                      Address handle{};
                      std::memcpy(&handle, out, sizeof(handle));

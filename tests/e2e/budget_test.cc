@@ -45,6 +45,12 @@ TEST(Budget, TheDriversOwnNeedsAreCountedButNotRefused) {
   EXPECT_GT(RunExactly("DriverNeedsOverBudget", TwoGiB()).Now("over")["committed"], 2 * kGiB);
 }
 
+TEST(Budget, LocalMemoryIsLetThroughWhileCodeLoads) {
+  const Outcome run = RunExactly("CodeNeedsLocalMemoryOverBudget", TwoGiB());
+  EXPECT_GT(run.Now("over")["committed"], 2 * kGiB + 16 * kMiB);
+  EXPECT_THAT(run.err, HasSubstr(" ooms=0 "));
+}
+
 TEST(Budget, HoveringAtTheLineWarnsOnce) {
   const Outcome run = RunScenario("Hover", TwoGiB());
   EXPECT_THAT(run.err, HasSubstr("warnings=1 "));

@@ -104,6 +104,17 @@ SCENARIO(DriverNeedsOverBudget) {
   CHECK(cuMemFree(block));
 }
 
+SCENARIO(CodeNeedsLocalMemoryOverBudget) {
+  StartCuda();
+  CUdeviceptr block = 0;
+  CHECK(cuMemAlloc(&block, 2 * kGiB - harness::NvmlUsed(0)));
+  const Kernel kernel = LoadUseHeap();
+  Checkpoint("over");
+  CHECK(cuMemFree(block));
+  CHECK(Launch(kernel, 64));
+  CHECK(cuCtxSynchronize());
+}
+
 SCENARIO(FillManaged) {
   StartCuda();
   FillAndRecover(

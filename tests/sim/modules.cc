@@ -35,9 +35,13 @@ CUresult cuModuleUnload(CUmodule module) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* out, CUmodule module, const char* name) {
+  SIM_ENTER_CONTEXT();
+  constexpr sim::U64 kFrameOfMalloc = 1552;
   module->kernel.name = name;
   *out = &module->kernel;
-  return CUDA_SUCCESS;
+  return module->kernel.name == "use_heap" && context->stack_size < kFrameOfMalloc
+             ? sim::ResizeLocalMemory(context, kFrameOfMalloc)
+             : CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
@@ -55,7 +59,6 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, uns
   } else if (kernel->name == "use_heap" && context->heap == nullptr) {
     context->heap = sim::AllocateVideo(context->gpu, context->heap_size + sim::kBlock);
     if (context->heap == nullptr) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
-    kernel->frame = 1552;
   }
   return kernel->frame > context->stack_size ? sim::ResizeLocalMemory(context, kernel->frame)
                                              : CUDA_SUCCESS;
