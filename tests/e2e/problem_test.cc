@@ -1,4 +1,6 @@
 // Real mistakes: the report gives the answer, and says nothing about the corrected program.
+#include <regex>
+
 #include "tests/e2e/harness.h"
 
 namespace e2e {
@@ -12,7 +14,9 @@ Outcome RunTwins(const Arguments& command, Environment environment = {}) {
   const Outcome fixed = RunShimmed(command, environment);
   EXPECT_EQ(fixed.status, 0) << fixed.err;
   EXPECT_THAT(fixed.err, HasSubstr("result=pass"));
-  EXPECT_THAT(fixed.err, Not(testing::ContainsRegex("cumemshim: (leak|grows|note|stall|OOM) ")));
+  // Advice to use a pool goes by the driver's speed, which other processes can slow tenfold.
+  const std::string findings = std::regex_replace(fixed.err, std::regex("note  a pool would"), "");
+  EXPECT_THAT(findings, Not(testing::ContainsRegex("cumemshim: (leak|grows|note|stall|OOM) ")));
   return faulty;
 }
 

@@ -135,9 +135,11 @@ TEST(Ranks, HundredsMakeOneShortSummary) {
 TEST(Ranks, TorchrunGivesOneSummary) {
   GPU_ONLY();
   if (RunPlain({"torchrun", "--help"}).status != 0) GTEST_SKIP() << "needs PyTorch";
+  // Another job may have the usual one.
+  const std::string port = std::to_string(20000 + getpid() % 10000);
   const Outcome run = Cumemshim({"run", "--report", "job.json", "--fail-on", "leak,growth", "--",
                                  "torchrun", "--nproc-per-node", "2", "--master-addr", "127.0.0.1",
-                                 Program("tensors.py"), "data_parallel"},
+                                 "--master-port", port, Program("tensors.py"), "data_parallel"},
                                 {{"GLOO_SOCKET_IFNAME", "lo"}});
   ASSERT_EQ(run.status, 0) << run.err;
   // torchrun itself may start CUDA.
