@@ -6,7 +6,7 @@ add_library(cumemshim_pool STATIC
   figures.cc
   fragmentation.cc
   judging.cc
-  ledger/block_map.cc
+  ledger/block_table.cc
   ledger/device_account.cc
   ledger/estimator.cc
   ledger/granule_cover.cc

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
-#include "pool/ledger/block_map.h"
+#include "pool/ledger/block_table.h"
 #include "pool/ledger/ledger.h"
 
 namespace cumemshim {
@@ -16,24 +17,30 @@ class Tensors {
   bool AreWanted(int device) const { return ledger_.region().nesting[device].segments != 0; }
 
   void Created(Address address, const Block& tensor) {
-    if (const std::optional<Block> stale = live_.Insert(address, tensor)) ledger_.Credit(*stale);
+    if (const std::optional<Block> stale = live_[tensor.device].Insert(address, tensor))
+      ledger_.Credit(*stale);
     ledger_.Charge(tensor, /*is_new=*/true);
   }
-  void Freed(Address address) {
-    if (const std::optional<Block> tensor = live_.Take(address)) ledger_.Credit(*tensor);
+  void Freed(int device, Address address) {
+    if (const std::optional<Block> tensor = live_[device].Take(address)) ledger_.Credit(*tensor);
   }
   // They have gone with the GPU's last context.
   std::vector<PlacedBlock> Abandon(int device) {
-    std::vector<PlacedBlock> gone =
-        live_.TakeIf([&](const Block& tensor) { return tensor.device == device; });
+    std::vector<PlacedBlock> gone;
+    live_[device].TakeIf([](const Block& /*tensor*/) { return true; }, gone);
     for (const PlacedBlock& tensor : gone) ledger_.Abandon(tensor.block);
     return gone;
   }
-  std::vector<PlacedBlock> List() const { return live_.List(); }
+  std::vector<PlacedBlock> List() const {
+    std::vector<PlacedBlock> listed;
+    for (const BlockTable& table : live_) table.List(listed);
+    return listed;
+  }
 
  private:
   Ledger& ledger_;
-  BlockMap live_;
+  // PyTorch holds a lock for the GPU anyway, and shards would not stay in the processor's cache.
+  std::array<BlockTable, kMaxDevices> live_;
 };
 
 }  // namespace cumemshim

@@ -35,7 +35,7 @@ void* FindNotice(const void* caller) {
 // The size is negative for a free.
 void Record(Shim& shim, Address address, std::int64_t size, std::int8_t device) {
   Tensors& tensors = shim.pool().tensors();
-  if (size < 0) return tensors.Freed(address);
+  if (size < 0) return tensors.Freed(device, address);
   if (size == 0 || !tensors.AreWanted(device) || HeapRanOut()) return;
   const SiteId site =
       shim.CaptureSite({.call = kTensorCall, .kind = Kind::kTensor, .device = device});
