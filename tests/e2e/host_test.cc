@@ -35,6 +35,15 @@ TEST(Host, WritingAReportLeavesNoTrace) {
   EXPECT_EQ(run.out, "errno_kept=1\nnew_descriptors=0\nchild_signals=0\nhas_children=0\n");
 }
 
+TEST(Host, AToolThatFollowsChildProcessesSeesNoneOfOurs) {
+  const Environment tracker = Behind(Program("libprocess_tracker.so"));
+  const Outcome run = RunScenario("Leak", tracker);
+  EXPECT_GT(run.Report()["leaks"][0]["stack"][0]["line"], 0) << "the helper did not run";
+  EXPECT_THAT(run.err, Not(HasSubstr("tracker:")));
+  EXPECT_THAT(RunScenario("ReportLeavesNoTrace", tracker).err, HasSubstr("tracker: waitpid"))
+      << "the tracker misses the program's own calls";
+}
+
 TEST(Host, ErrnoIsWhatTheDriverLeft) {
   EXPECT_EQ(RunScenario("ErrnoAfterCalls").Fact("errno"),
             RunPlain({Program("scenarios"), "ErrnoAfterCalls"}).Fact("errno"));

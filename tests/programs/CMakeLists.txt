@@ -26,6 +26,9 @@ target_link_libraries(unwinder PRIVATE cuda_headers ${CMAKE_DL_LIBS})
 add_library(unwind_counter MODULE unwind_counter.cc)
 target_link_libraries(unwind_counter PRIVATE ${CMAKE_DL_LIBS})
 
+add_library(process_tracker MODULE process_tracker.cc)
+target_link_libraries(process_tracker PRIVATE ${CMAKE_DL_LIBS})
+
 add_executable(exit_in_malloc exit_in_malloc.cc)
 target_link_libraries(exit_in_malloc PRIVATE sim_cuda)
 
