@@ -159,9 +159,10 @@ TEST(Recording, ToAPathThatCannotBeWrittenStopsAtOnce) {
 TEST(Recording, EachOneFromARealMachineReplays) {
   SIMULATED_ONLY();
   const std::filesystem::path folder = SOURCE_DIR "/tests/data/recordings";
-  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "no real machine has been recorded yet";
+  ASSERT_FALSE(std::filesystem::is_empty(folder));
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    const Outcome replay = Replay(file.path());
+    const Outcome replay = Replay(NewFile(RunPlain({"gzip", "-dc", file.path()}).out));
+    EXPECT_GE(replay.Fact("compared"), 20);
     EXPECT_EQ(replay.status, 0) << file.path() << "\n" << replay.out << replay.err;
   }
 }
