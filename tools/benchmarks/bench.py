@@ -10,7 +10,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 Figures = dict[str, float]
@@ -20,7 +20,8 @@ Sample = tuple[str, str, float]
 PAIRS = ("pair_4KiB", "pair_16MiB")
 STREAMS = ("async_pair", "async_pair_16_threads", "launch")
 JOBS = (*PAIRS, "pinned_pair_16MiB", *STREAMS, "pair_16MiB_after_async")
-PYTORCH_JOBS = ("resnet50_step", "small_transformer_step", "tiny_operation")
+PYTORCH_JOBS = ("resnet50_step", "small_transformer_step", "tiny_operation", "generate")
+ARRAY_JOBS = ("tiny_cupy_operation", "tiny_jax_operation", "tiny_jax_step")
 TURNS = 15
 
 
@@ -32,6 +33,7 @@ class Contender:
     variant: str = "runtime"
     program: str = "calls"
     wrapper: tuple[str, ...] = ()
+    library: Path = Path("lib/libcumemshim.so")
 
     def runs_whole_programs(self) -> bool:
         return self.jobs == JOBS and "STACKS" not in (self.settings or {})
@@ -58,6 +60,10 @@ PYTORCH_CONTENDERS = (
     Contender("track", {}, PYTORCH_JOBS, program="pytorch_jobs.py"),
     Contender("PyTorch's history", None, PYTORCH_JOBS, "history", "pytorch_jobs.py"),
 )
+ARRAY_CONTENDERS = (
+    Contender("plain", None, ARRAY_JOBS, program="array_jobs.py"),
+    Contender("track", {}, ARRAY_JOBS, program="array_jobs.py"),
+)
 
 
 @dataclass
@@ -75,7 +81,7 @@ class Folder:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("CUMEMSHIM_")}
         environment.update({f"CUMEMSHIM_{k}": v for k, v in (contender.settings or {}).items()})
         environment["CUMEMSHIM_LOG"] = "off"
-        preloads = [] if contender.settings is None else [self.root / "lib/libcumemshim.so"]
+        preloads = [] if contender.settings is None else [self.root / contender.library]
         libraries = [str(self.root / "rmm"), os.environ.get("LD_LIBRARY_PATH", "")]
         if self.simulated:
             preloads.append(self.root / "tests/sim/libsimkernel.so")
@@ -189,8 +195,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("rounds", nargs="?", type=int, default=5, help="default: 5")
     parser.add_argument("--only", action="append", choices=names, help="may be repeated")
+    parser.add_argument(
+        "--against", type=Path, metavar="LIBRARY", help="also time another build, in track mode"
+    )
     kinds = parser.add_mutually_exclusive_group()
     kinds.add_argument("--pytorch", action="store_true", help="training steps and tiny operations")
+    kinds.add_argument("--arrays", action="store_true", help="tiny operations of CuPy and JAX")
     kinds.add_argument("--simulated", action="store_true", help="how the shim scales; needs no GPU")
     parser.add_argument(
         "--folder", type=Path, default=Path(__file__).parent, help=argparse.SUPPRESS
@@ -199,16 +209,25 @@ def main() -> None:
     if arguments.rounds < 1:
         parser.error("it takes one round or more")
     folder = Folder(arguments.folder.resolve(), arguments.simulated)
+    if arguments.against and not arguments.against.is_file():
+        parser.error(f"there is no library {arguments.against}")
+    is_python = arguments.pytorch or arguments.arrays
+    field = (
+        PYTORCH_CONTENDERS if arguments.pytorch else ARRAY_CONTENDERS if is_python else CONTENDERS
+    )
     contenders = []
-    for each in PYTORCH_CONTENDERS if arguments.pytorch else CONTENDERS:
+    for each in field:
         if each.name not in (arguments.only or names):
             continue
         if each.runs_whole_programs() if folder.simulated else folder.has(each):
             contenders.append(each)
         elif not folder.simulated:
             print(f"bench: skipped {each.name}, which is not here", file=sys.stderr)
+    if arguments.against:
+        track = next(each for each in field if each.name == "track")
+        contenders.append(replace(track, name="other build", library=arguments.against.resolve()))
 
-    measure = simulated if folder.simulated else take_turns if arguments.pytorch else on_gpu
+    measure = simulated if folder.simulated else take_turns if is_python else on_gpu
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     try:
         for number in range(arguments.rounds):

@@ -11,6 +11,7 @@ from typing import Any
 # By name, so that checking this file's types does not need PyTorch.
 torch = importlib.import_module("torch")
 torchvision = importlib.import_module("torchvision")
+transformers = importlib.import_module("transformers")
 
 
 def trainer(model: Any, inputs: Any) -> Callable[[], None]:
@@ -24,6 +25,15 @@ def trainer(model: Any, inputs: Any) -> Callable[[], None]:
     return step
 
 
+def generator() -> Callable[[], object]:
+    config = transformers.LlamaConfig(
+        num_hidden_layers=4, hidden_size=256, intermediate_size=704, num_attention_heads=8
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config).cuda().eval()
+    prompt = torch.ones(1, 8, dtype=torch.long, device="cuda")
+    return lambda: model.generate(prompt, min_new_tokens=16, max_new_tokens=16, pad_token_id=0)
+
+
 def main() -> None:
     if "history" in sys.argv:
         torch.cuda.memory._record_memory_history(max_entries=100_000)
@@ -31,7 +41,7 @@ def main() -> None:
     encoder = torch.nn.TransformerEncoder(
         torch.nn.TransformerEncoderLayer(256, 8, batch_first=True), 6
     )
-    jobs = {
+    jobs: dict[str, tuple[Callable[[], object], int]] = {
         "resnet50_step": (
             trainer(torchvision.models.resnet50(), torch.randn(128, 3, 224, 224, device="cuda")),
             1,
@@ -39,6 +49,7 @@ def main() -> None:
         # So small that the processor, not the GPU, sets its pace.
         "small_transformer_step": (trainer(encoder, torch.randn(8, 64, 256, device="cuda")), 4),
         "tiny_operation": (lambda: small + small, 2000),
+        "generate": (generator(), 1),
     }
     for line in sys.stdin:
         operation, count = jobs[line.strip()]
