@@ -18,6 +18,7 @@ add_library(cumemshim_pool STATIC
   live/granule_cover.cc
   live/graph_memory.cc
   live/object_table.cc
+  live/spilled_segments.cc
   live/sub_allocators.cc
   live/virtual_memory.cc
   model/figures.cc
@@ -29,6 +30,7 @@ add_library(cumemshim_pool STATIC
   region/site_table.cc
   region/time_series.cc
   suballoc/slab_cache.cc
+  suballoc/spill_heap.cc
   suballoc/tlsf.cc
   tracking/admission_control.cc
   tracking/block_tracker.cc

@@ -32,6 +32,7 @@ add_library(cumemshim_reporter STATIC
   formats/text_job.cc
   formats/text_notes.cc
   formats/text_oom_context.cc
+  formats/text_survival.cc
   formats/text_tables.cc
   formats/text_util.cc
   formats/trace.cc

@@ -17,6 +17,7 @@ add_library(cumemshim SHARED
   core/leak_checks.cc
   driver/driver_api.cc
   driver/free_wait.cc
+  driver/host_mapping.cc
   driver/nvml.cc
   driver/pollers.cc
   driver/queries.cc
@@ -36,6 +37,7 @@ add_library(cumemshim SHARED
   frameworks/ggml.cc
   frameworks/matched_allocator.cc
   frameworks/pytorch.cc
+  frameworks/pytorch_cache.cc
   frameworks/pytorch_modules.cc
   frameworks/xla.cc
   hooks/allocation.cc
@@ -52,7 +54,9 @@ add_library(cumemshim SHARED
   intercept/layout_check.cc
   intercept/oom_handler.cc
   intercept/pressure_callback.cc
+  intercept/reclaim.cc
   intercept/slabs.cc
+  intercept/spill.cc
   os/call_on_stack.S
   os/fork_gate.cc
   os/guard.cc
@@ -61,6 +65,7 @@ add_library(cumemshim SHARED
   os/loader.cc
   os/log.cc
   os/own_memory.cc
+  os/own_thread.cc
   os/quiet_io.cc
   os/large_stack.cc
   references/glibc_heap.cc

@@ -55,6 +55,7 @@ add_executable(e2e_tests
   e2e/stack_test.cc
   e2e/state_quota_test.cc
   e2e/state_test.cc
+  e2e/survival_test.cc
   e2e/tensor_test.cc
   e2e/unified_test.cc
   e2e/verdict_test.cc)

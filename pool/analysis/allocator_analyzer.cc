@@ -8,9 +8,18 @@
 #include "pool/region/region.h"
 
 namespace cumemshim {
+namespace {
+
+// Spilled blocks take none of a GPU's memory, so they have no part in its fragmentation.
+std::vector<PlacedBlock> WithoutSpilled(std::vector<PlacedBlock> blocks) {
+  std::erase_if(blocks, [](const PlacedBlock& placed) { return placed.block.IsSpilled(); });
+  return blocks;
+}
+
+}  // namespace
 
 std::vector<AllocatorSnapshot> AllocatorAnalyzer::Measure() {
-  std::vector<PlacedBlock> blocks = blocks_.List();
+  std::vector<PlacedBlock> blocks = WithoutSpilled(blocks_.List());
   std::vector<AllocatorSnapshot> allocators = MeasureAllocators(ledger_, blocks, caches_.Read());
   AddSubAllocators(std::move(blocks), sub_allocators_.List(), allocators);
   return allocators;
@@ -20,7 +29,7 @@ void AllocatorAnalyzer::AddSubAllocators(std::vector<PlacedBlock> blocks,
                                          std::vector<SubAllocatorBlocks> tensors,
                                          std::vector<AllocatorSnapshot>& allocators) {
   // An expandable segment is virtual memory, which is known by its mappings.
-  const std::vector<PlacedBlock> mappings = virtual_memory_.Mappings();
+  const std::vector<PlacedBlock> mappings = WithoutSpilled(virtual_memory_.Mappings());
   blocks.insert(blocks.end(), mappings.begin(), mappings.end());
   const Region& region = ledger_.region();
   for (SubAllocatorBlocks& each : tensors) {
@@ -35,6 +44,7 @@ void AllocatorAnalyzer::AddSubAllocators(std::vector<PlacedBlock> blocks,
 void AllocatorAnalyzer::RememberTeardown(int device, std::vector<PlacedBlock> blocks,
                                          std::span<const SlabCacheContents> caches,
                                          std::vector<SubAllocatorBlocks> tensors) {
+  blocks = WithoutSpilled(std::move(blocks));
   std::vector<AllocatorSnapshot> allocators = MeasureDestroyedBlocks(device, blocks, caches);
   AddSubAllocators(std::move(blocks), std::move(tensors), allocators);
   std::erase_if(allocators, [&](const AllocatorSnapshot& other) { return other.device != device; });

@@ -1,5 +1,6 @@
 #include "pool/analysis/read_snapshot.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <iterator>
 #include <set>
@@ -74,6 +75,7 @@ SiteSnapshot CopySite(const Region& region, SiteId id) {
 // Copies what the frames refer to. This must be called after the sites are copied.
 void CopyModulesAndTexts(const Region& region, Snapshot& snapshot) {
   snapshot.pid = region.process.pid;
+  snapshot.on_oom = region.on_oom;
   for (std::uint32_t i = 0, count = region.module_count; i < count; ++i) {
     snapshot.modules.push_back({std::string(TextOf(region, region.modules[i].path)),
                                 std::string(TextOf(region, region.modules[i].build_id))});
@@ -93,9 +95,11 @@ void CopyLayers(const Region& region, Snapshot& snapshot) {
   }
 }
 
-DeviceSnapshot CopyDevice(const Ledger& ledger, int device) {
+DeviceSnapshot CopyDevice(const Ledger& ledger, int device, std::uint64_t now) {
   const Region& region = ledger.region();
   const DeviceRecord& record = region.devices[device];
+  const OomRecord& oom = region.ooms[device];
+  const DeviceFigures figures = ledger.account(device).Read();
   return {.info = {.uuid = std::string(TextOf(region, record.uuid)),
                    .name = std::string(TextOf(region, record.name)),
                    .integrated = record.integrated,
@@ -104,14 +108,17 @@ DeviceSnapshot CopyDevice(const Ledger& ledger, int device) {
           .source = record.source,
           .fallback_reason = record.fallback_reason,
           .stack = record.stack,
-          .figures = ledger.account(device).Read(),
-          .limit = ledger.account(device).ReadLimit().limit};
+          .figures = figures,
+          .limit = ledger.account(device).ReadLimit().limit,
+          .spill = oom.spill.Read(now),
+          .needed = std::max(SaturatingAdd(oom.highest_sum, oom.margin), figures.peak.committed),
+          .reclaimed = {oom.reclaims, oom.reclaimed}};
 }
 
-std::vector<DeviceSnapshot> CopyDevices(const Ledger& ledger) {
+std::vector<DeviceSnapshot> CopyDevices(const Ledger& ledger, std::uint64_t now) {
   std::vector<DeviceSnapshot> devices(ledger.device_count());
   for (int device = 0; device < std::ssize(devices); ++device)
-    devices[device] = CopyDevice(ledger, device);
+    devices[device] = CopyDevice(ledger, device, now);
   return devices;
 }
 
@@ -136,6 +143,7 @@ void CopySites(const Ledger& ledger, absl::FunctionRef<bool(SiteId)> wanted, Sna
     if (!wanted(id) && !(site.survival && FindTrend(site, snapshot.progress))) continue;
     snapshot.sites.push_back(CopySite(region, id));
     snapshot.sites.back().survival = std::move(site.survival);
+    snapshot.sites.back().spill = region.evidence[i].spill.Read(snapshot.nanoseconds);
   }
   CopyModulesAndTexts(region, snapshot);
 }
@@ -185,12 +193,12 @@ Snapshot ReadTotals(Ledger& ledger, std::uint64_t now) {
   for (std::size_t side = 0; side < kSideCount; ++side) {
     snapshot.sides[side] = {region.sides[side].now, region.sides[side].peak};
   }
-  snapshot.devices = CopyDevices(ledger);
+  snapshot.devices = CopyDevices(ledger, now);
   return snapshot;
 }
 
 Snapshot ReadGrowingSites(Ledger& ledger) {
-  Snapshot snapshot{.nanoseconds = ledger.Now(), .devices = CopyDevices(ledger)};
+  Snapshot snapshot{.nanoseconds = ledger.Now(), .devices = CopyDevices(ledger, ledger.Now())};
   CopySites(
       ledger, [](SiteId /*id*/) { return false; }, snapshot);
   return snapshot;

@@ -229,6 +229,7 @@ std::optional<Growth> FindTrend(std::span<const SiteSnapshot* const> sites, cons
   const std::uint64_t count = best->held.count;
   best->amid_work = work >= kMinWorkOfRise &&
                     (2 * launches >= count || work >= 8 * count || evidence.created >= 2 * count);
+  best->amid_kernels = launches != 0;
   if (IsObject(sites[0]->kind)) {
     best->held.bytes = 0;
     best->bytes_per_second = 0;

@@ -52,6 +52,13 @@ constexpr Bytes RoundUp(Bytes size, Bytes step) {
   return SaturatingAdd(size, (step - size % step) % step);
 }
 
+// The driver packs blocks up to this size together, aligned to 512 bytes. A larger one gets whole
+// blocks of the kernel's to itself.
+inline constexpr Bytes kMaxPackedSize = kMiB;
+constexpr Bytes DriverSizeOf(Bytes size) {
+  return RoundUp(size, size <= kMaxPackedSize ? 512 : kDriverBlock);
+}
+
 // Formats a size with three significant digits in binary units: "512 B", "3.00 MiB", "11.7 GiB".
 std::string FormatBytes(Bytes bytes);
 

@@ -13,6 +13,8 @@ CommittedAccount::CommittedAccount(Region& region, int device, InUseCounters& in
       nesting_(region.nesting[device]),
       frameworks_(region.frameworks[device]),
       timeline_(region.timelines[device]),
+      oom_(region.ooms[device]),
+      spill_timeline_(region.spill_timelines[device]),
       in_use_(in_use),
       clock_(clock),
       peers_(peers),
@@ -70,6 +72,28 @@ void CommittedAccount::ChangeManaged(Bytes change) {
   const ScopedLock lock(mutex_);
   managed_ += change;
   CommittedChanged();
+}
+
+// A block counts with the size that the driver would have rounded it up to.
+void CommittedAccount::ChangeSpilled(const Block& block, bool adds) {
+  const ScopedLock lock(mutex_);
+  const std::uint64_t time = clock_.Now();
+  oom_.spill.Change(DriverSizeOf(block.size), adds, time);
+  spill_timeline_.Set(time, oom_.spill.bytes());
+  has_spilled_async_ |= block.kind == Kind::kAsync;
+  RecordMargin();
+  CommittedChanged();
+}
+
+void CommittedAccount::NoteHeadroom(Bytes bytes) {
+  const ScopedLock lock(mutex_);
+  headroom_ = bytes;
+  RecordMargin();
+}
+
+// A CUDA pool grows by a whole chunk, however little of it is wanted.
+void CommittedAccount::RecordMargin() {
+  oom_.margin = headroom_ + (has_spilled_async_ ? kUsualPoolChunk : 0);
 }
 
 void CommittedAccount::StopTrustingKernel(FallbackReason why) {
@@ -135,9 +159,9 @@ DeviceFigures CommittedAccount::Read() const {
   return figures;
 }
 
-std::array<Series, 2> CommittedAccount::ReadSeries() const {
+std::array<Series, 3> CommittedAccount::ReadSeries() const {
   const ScopedLock lock(mutex_);
-  return {timeline_.reserved, timeline_.committed};
+  return {timeline_.reserved, timeline_.committed, spill_timeline_};
 }
 
 Bytes CommittedAccount::TakeRecentPeak() {
@@ -171,6 +195,8 @@ void CommittedAccount::CommittedChanged(Bytes settled) {
     ram_->EndHold(settled);
   }
   RecordPeak(now);
+  RaiseSingleWriter(oom_.highest_sum, committed_ + (ram_ == nullptr ? managed_.load() : 0) +
+                                          RoundUp(oom_.spill.bytes(), kDriverBlock));
   const std::uint64_t time = clock_.Now();
   timeline_.reserved.Set(time, now.Reserved());
   timeline_.committed.Set(time, now.Committed());

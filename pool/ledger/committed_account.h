@@ -10,6 +10,7 @@
 #include "pool/budget/budget.h"
 #include "pool/budget/ram_account.h"
 #include "pool/ledger/in_use_counters.h"
+#include "pool/model/block.h"
 #include "pool/model/event.h"
 #include "pool/model/figures.h"
 #include "pool/model/kinds.h"
@@ -42,6 +43,15 @@ class CommittedAccount {
   [[gnu::noinline]] void Recompute();
   // Managed memory moves to a discrete GPU unseen, so the budget is charged for all of it.
   void ChangeManaged(Bytes change);
+  // Adds or subtracts a block that lies in host RAM because it did not fit here.
+  void ChangeSpilled(const Block& block, bool adds);
+  // Notes that an allocation spilled, or would have, rather than take the last `bytes` of the
+  // limit.
+  void NoteHeadroom(Bytes bytes);
+  void CountReclaim(Bytes bytes) {
+    ++oom_.reclaims;
+    oom_.reclaimed += bytes;
+  }
   // Notes that the free bytes in one of our slab caches have gone from `before` to `after`.
   void ChangeCached(Bytes before, Bytes after) {
     nesting_.cached.fetch_add(after - before, std::memory_order_relaxed);
@@ -85,8 +95,8 @@ class CommittedAccount {
   // In a group this reads a file, to leave out the members that have died.
   Usage ReadBudget() const;
   DeviceFigures Read() const;
-  // Returns the timeline's series of reserved and of committed memory.
-  std::array<Series, 2> ReadSeries() const;
+  // Returns the timeline's series of reserved, of committed and of spilled memory.
+  std::array<Series, 3> ReadSeries() const;
   // Returns the highest committed figure since the last call. Scopes are built on it.
   Bytes TakeRecentPeak();
 
@@ -94,6 +104,7 @@ class CommittedAccount {
   Breakdown Now() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CommittedChanged(Bytes settled = 0) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RecordPeak(const Breakdown& now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RecordMargin() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RecordLimit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // The mutex also guards the fields of the record that are not atomic.
@@ -102,6 +113,8 @@ class CommittedAccount {
   NestingRecord& nesting_;
   FrameworkRecords& frameworks_;
   TimelineRecord& timeline_ ABSL_GUARDED_BY(mutex_);
+  OomRecord& oom_;
+  Series& spill_timeline_ ABSL_GUARDED_BY(mutex_);
   InUseCounters& in_use_;
   const RunClock clock_;
   Peers* const peers_;
@@ -110,6 +123,8 @@ class CommittedAccount {
   Budget budget_ ABSL_GUARDED_BY(mutex_);
   Bytes by_group_ ABSL_GUARDED_BY(mutex_) = 0;  // What the other members held when last seen.
   Bytes recent_peak_ ABSL_GUARDED_BY(mutex_) = 0;
+  Bytes headroom_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool has_spilled_async_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<Bytes> capacity_;
   std::atomic<Bytes> limit_;
   std::atomic<Bytes> cgroup_room_ = kUnlimited;

@@ -51,6 +51,11 @@ void Ledger::WatchRam(RamSource& source, Bytes floor, Limit warn, bool integrate
   ram_ = std::make_unique<RamAccount>(source, clock_, region_.system, floor, warn, integrated);
 }
 
+void Ledger::SetOomPolicies(OomPolicies policies, Limit spill_limit) {
+  region_.on_oom = policies;
+  spill_quota_.SetLimit(spill_limit);
+}
+
 void Ledger::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   const int device = device_count();
   DeviceRecord& record = region_.devices[device];
@@ -62,6 +67,7 @@ void Ledger::AddDevice(const DeviceInfo& info, Limit warn, Peers* peers) {
   record.budget = info.budget;
   record.limit = std::min(info.total, info.budget);
   sites_.PrepareWrite(&region_.timelines[device], sizeof(TimelineRecord));
+  if (region_.on_oom.spill) sites_.PrepareWrite(&region_.spill_timelines[device], sizeof(Series));
   gpus_[device] = std::make_unique<Gpu>(region_, device, coarse_clock_, warn, peers,
                                         info.integrated ? ram() : nullptr);
   region_.device_count = device + 1;
@@ -139,12 +145,17 @@ void Ledger::Change(const Block& block, Step step) {
   if (!Counts(block) && !is_tensor) return;
 
   const bool adds = step != Step::kCredit;
+  // What has spilled counts for its site, but is no part of the GPU's figures.
+  if (block.IsSpilled() && !is_tensor) [[unlikely]] {
+    lock.unlock();
+    return ChangeSpilled(block, adds, now);
+  }
   if (site.makes_segments) counters.ChangeSegments(site.framework, block.size, adds);
   if (is_tensor && block.layer() != SiteId::kUnknown)
     ChangeAmounts(SiteAt(block.layer()), block.size, adds);
-  const bool moves_committed = is_tensor
-                                   ? counters.ChangeTensors(site.framework, block.size, adds)
-                                   : counters.ChangeBlocks(PurposeOf(block.kind), block.size, adds);
+  const bool moves_committed =
+      is_tensor ? counters.ChangeTensors(site.framework, block.size - block.spilled_part(), adds)
+                : counters.ChangeBlocks(PurposeOf(block.kind), block.size, adds);
   counters.AddToTimeline(now);
   lock.unlock();
   if (moves_committed) account(block.device).Recompute();
@@ -154,6 +165,12 @@ void Ledger::Change(const Block& block, Step step) {
 void Ledger::ChangeForeignSite(const Block& block, Step step, std::uint64_t now) {
   const ScopedLock lock(in_use(SiteAt(block.site).device).lock());
   ChangeSite(block, step, now);
+}
+
+void Ledger::ChangeSpilled(const Block& block, bool adds, std::uint64_t now) {
+  account(block.device).ChangeSpilled(block, adds);
+  const ScopedLock lock(in_use(SiteAt(block.site).device).lock());
+  region_.evidence[Index(block.site)].spill.Change(block.size, adds, now);
 }
 
 void Ledger::ChangeSide(const Block& block, bool adds) {
@@ -190,8 +207,8 @@ bool Ledger::RecordEvent(Event event, const Holders& holders) {
 
 Timeline Ledger::ReadTimeline(int device, std::uint64_t now) const {
   // Each series is copied under its own lock, and neither lock is held while the other is taken.
-  const auto [reserved, committed] = account(device).ReadSeries();
-  std::array all = {in_use(device).ReadSeries(), reserved, committed};
+  const auto [reserved, committed, spilled] = account(device).ReadSeries();
+  std::array all = {in_use(device).ReadSeries(), reserved, committed, spilled};
   const Peaks peak = account(device).Read().peak;
   if (peak.committed == 0) return {};
   for (const Series& series : all) now = std::max(now, series.window_start());
@@ -202,6 +219,10 @@ Timeline Ledger::ReadTimeline(int device, std::uint64_t now) const {
   // Only a damaged state file makes the lengths differ.
   timeline.reserved.resize(timeline.in_use.size());
   timeline.committed.resize(timeline.in_use.size());
+  if (region_.ooms[device].spill.peak() != 0) {
+    timeline.spilled = all[3].peaks();
+    timeline.spilled.resize(timeline.in_use.size());
+  }
   for (std::size_t i = 0; i < timeline.in_use.size(); ++i) {
     // A sub-allocator's first segment counted as in use, whole, until its first tensor was seen.
     timeline.in_use[i] = std::min(timeline.in_use[i], peak.in_use);

@@ -11,6 +11,7 @@
 #include "pool/base/units.h"
 #include "pool/budget/budget.h"
 #include "pool/budget/ram_account.h"
+#include "pool/budget/spill_quota.h"
 #include "pool/ledger/committed_account.h"
 #include "pool/ledger/in_use_counters.h"
 #include "pool/model/block.h"
@@ -58,6 +59,8 @@ class Ledger {
   void SetHostBudget(const BudgetTerms& terms);
   // Makes the account of system RAM. It is called before any GPU is added.
   void WatchRam(RamSource& source, Bytes floor, Limit warn, bool integrated);
+  // Records what the user wants done about an OOM. It is called before any GPU is added.
+  void SetOomPolicies(OomPolicies policies, Limit spill_limit);
   int device_count() const { return static_cast<int>(region_.device_count); }
   bool HasDevice(int device) const { return device >= 0 && device < device_count(); }
 
@@ -136,6 +139,7 @@ class Ledger {
   SiteTable& sites() { return sites_; }
   PoolTable& pools() { return pools_; }
   EventLog& events() { return events_; }
+  SpillQuota& spill_quota() { return spill_quota_; }
 
  private:
   enum class Step { kCreate, kCharge, kCredit };
@@ -153,6 +157,7 @@ class Ledger {
   std::uint64_t ChangeAmounts(SiteRecord& site, Bytes bytes, bool adds);
   void ChangeSite(const Block& block, Step step, std::uint64_t now);
   [[gnu::noinline]] void ChangeForeignSite(const Block& block, Step step, std::uint64_t now);
+  [[gnu::noinline]] void ChangeSpilled(const Block& block, bool adds, std::uint64_t now);
   [[gnu::noinline]] void ChangeSide(const Block& block, bool adds);
 
   Region& region_;
@@ -165,6 +170,7 @@ class Ledger {
   SiteTable sites_;
   PoolTable pools_;
   EventLog events_;
+  SpillQuota spill_quota_;
 };
 
 }  // namespace cumemshim

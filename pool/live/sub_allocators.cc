@@ -34,6 +34,8 @@ void SubAllocators::Allocated(const SubAllocator& allocator, Address address, Bl
   BlockTable* const table = TableOf(allocator, tensor.device);
   if (table == nullptr) return;
   if (allocator.info().needs_matching) ChangeMatched(allocator, address, /*adds=*/true);
+  if (spilled_.IsWatching())
+    tensor.set_spilled_part(ChangeSpilled(allocator, address, tensor, /*adds=*/true));
   tensor = ledger_.Stamp(tensor);
   if (const std::optional<Block> stale = table->Insert(address, tensor)) ledger_.Credit(*stale);
   ledger_.Charge(tensor, /*is_new=*/true);
@@ -43,7 +45,27 @@ void SubAllocators::Freed(const SubAllocator& allocator, int device, Address add
   BlockTable* const table = TableOf(allocator, device);
   if (table == nullptr) return;
   if (allocator.info().needs_matching) ChangeMatched(allocator, address, /*adds=*/false);
-  if (const std::optional<Block> tensor = table->Extract(address)) ledger_.Credit(*tensor);
+  const std::optional<Block> tensor = table->Extract(address);
+  if (!tensor) return;
+  if (spilled_.IsWatching()) ChangeSpilled(allocator, address, *tensor, /*adds=*/false);
+  ledger_.Credit(*tensor);
+}
+
+Bytes SubAllocators::TensorsOnGpu(SpilledSegments::Cache cache) const {
+  return ledger_.region().frameworks[cache.second][Index(cache.first)].tensors;
+}
+
+Bytes SubAllocators::ChangeSpilled(const SubAllocator& allocator, Address address,
+                                   const Block& tensor, bool adds) {
+  const SpilledSegments::Cache cache(allocator.info().framework, tensor.device);
+  return spilled_.ChangeTensor(cache, address, tensor.size, adds, TensorsOnGpu(cache));
+}
+
+const SubAllocator* SubAllocators::Of(Framework framework) const {
+  for (const auto& entry : entries_) {
+    if (entry->owner->info().framework == framework) return entry->owner;
+  }
+  return nullptr;
 }
 
 std::optional<Block> SubAllocators::Find(const SubAllocator& allocator, int device,
@@ -82,13 +104,19 @@ void SubAllocators::ChangeMatched(const SubAllocator& allocator, Address address
 
 void SubAllocators::SegmentPlaced(Address address, const Block& segment) {
   const SubAllocator* const owner = OwnerOf(segment.site);
-  if (owner == nullptr || !owner->info().needs_matching) return;
+  if (owner == nullptr) return;
   SegmentRemoved(address);
+  if (segment.IsSpilled()) {
+    const SpilledSegments::Cache cache(owner->info().framework, segment.device);
+    spilled_.Add(cache, address, segment.size, TensorsOnGpu(cache));
+  }
+  if (!owner->info().needs_matching) return;
   const ScopedLock lock(mutex_);
   segments_[address] = {owner, segment.size, segment.device};
 }
 
 void SubAllocators::SegmentRemoved(Address address) {
+  if (spilled_.IsWatching()) spilled_.Remove(address);
   ScopedLock lock(mutex_);
   const auto removed = segments_.extract(address);
   lock.unlock();

@@ -14,6 +14,7 @@
 #include "pool/base/units.h"
 #include "pool/ledger/ledger.h"
 #include "pool/live/block_map.h"
+#include "pool/live/spilled_segments.h"
 #include "pool/model/block.h"
 #include "pool/model/kinds.h"
 #include "pool/model/sub_allocator.h"
@@ -57,6 +58,9 @@ class SubAllocators final : private SegmentClassifier {
   [[gnu::noinline]] void SegmentPlaced(Address address, const Block& segment);
   [[gnu::noinline]] void SegmentRemoved(Address address);
 
+  // Returns the registered sub-allocator of this framework, or null.
+  const SubAllocator* Of(Framework framework) const;
+  SpilledSegments& spilled() { return spilled_; }
   // Returns the sub-allocator whose segments the site takes, or null.
   const SubAllocator* OwnerOf(SiteId site) const;
   std::vector<SubAllocatorBlocks> List() const;
@@ -78,12 +82,16 @@ class SubAllocators final : private SegmentClassifier {
   };
 
   void ChangeMatched(const SubAllocator& allocator, Address address, bool adds);
+  Bytes TensorsOnGpu(SpilledSegments::Cache cache) const;
+  [[gnu::noinline]] Bytes ChangeSpilled(const SubAllocator& allocator, Address address,
+                                        const Block& tensor, bool adds);
   std::optional<Framework> ClaimSite(SiteId site, Kind kind,
                                      std::span<const std::string_view> modules) override;
   BlockTable* TableOf(const SubAllocator& allocator, int device) const;
 
   Ledger& ledger_;
   std::vector<std::unique_ptr<Entry>> entries_;
+  SpilledSegments spilled_;
   mutable Mutex mutex_;
   absl::flat_hash_map<SiteId, const SubAllocator*> owners_ ABSL_GUARDED_BY(mutex_);
   std::map<Address, Segment> segments_ ABSL_GUARDED_BY(mutex_);

@@ -80,6 +80,12 @@ std::optional<Block> VirtualMemory::MappedAt(Address inside) {
   return mapping != nullptr ? std::optional(mapping->physical->block) : std::nullopt;
 }
 
+std::optional<Block> VirtualMemory::Find(Handle handle) {
+  const ScopedLock lock(mutex_);
+  const auto known = handles_.find(Index(handle));
+  return known != handles_.end() ? std::optional(known->second.physical->block) : std::nullopt;
+}
+
 void VirtualMemory::Release(Handle handle, absl::FunctionRef<bool()> upstream) {
   Drop(&VirtualMemory::handles_, Index(handle), Index(handle) + 1, 1, upstream);
 }
@@ -101,7 +107,7 @@ void VirtualMemory::Add(Holds& table, std::uint64_t key, const Hold& hold, bool 
 void VirtualMemory::Drop(Holds VirtualMemory::*which, std::uint64_t begin, std::uint64_t end,
                          std::size_t max_count, absl::FunctionRef<bool()> upstream) {
   Holds dropped;
-  std::vector<std::uint64_t> released;
+  std::vector<Physical> released;
   ScopedLock lock(mutex_);
   Holds& table = this->*which;
   for (auto entry = table.lower_bound(begin);
@@ -111,13 +117,16 @@ void VirtualMemory::Drop(Holds VirtualMemory::*which, std::uint64_t begin, std::
       sub_allocators_.SegmentRemoved(Address{entry->first});
     if (--physical.references == 0) {
       ledger_.Credit(physical.block);
-      released.push_back(physical.serial);
+      released.push_back(physical);
     }
     dropped.insert(table.extract(entry++));
   }
   lock.unlock();
   if (upstream()) {
-    for (const std::uint64_t serial : released) exported_.Released(serial);
+    for (const Physical& gone : released) {
+      exported_.Released(gone.serial);
+      if (gone.block.IsSpilled()) ledger_.spill_quota().GiveBack(gone.block.size);
+    }
     return;
   }
   lock.lock();

@@ -34,6 +34,7 @@ class VirtualMemory {
   // Records that `handle` is a new reference to whatever is mapped at `inside`.
   void Retained(Handle handle, Address inside);
   std::optional<Block> MappedAt(Address inside);
+  std::optional<Block> Find(Handle handle);
   std::vector<PlacedBlock> Mappings();
   // Records that a descriptor now holds this handle's memory as well. `site` made the descriptor.
   void Exported(Handle handle, int descriptor, SiteId site, ExportedMemory::IsOpen is_open);

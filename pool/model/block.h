@@ -2,6 +2,7 @@
 // request, and the maps in pool/live/ keep it until the free.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "pool/base/units.h"
@@ -11,7 +12,8 @@
 namespace cumemshim {
 
 // In a pool mode blocks nest: the driver gives us a slab, and the program gets sub-blocks of it.
-enum class Role : std::uint8_t { kPlain, kSlab, kSubBlock };
+// A spilled block lies in host RAM, because it did not fit on its GPU.
+enum class Role : std::uint8_t { kPlain, kSlab, kSubBlock, kSpilled };
 
 // Says where a sub-block lies in the slab caches, so that freeing it needs no search.
 struct Placement {
@@ -53,6 +55,18 @@ struct Block {
 
   bool IsSlab() const { return placement.role == Role::kSlab; }
   bool IsSubBlock() const { return placement.role == Role::kSubBlock; }
+  bool IsSpilled() const { return placement.role == Role::kSpilled; }
+
+  // A tensor can lie across several pieces of a segment, of which only some have spilled. It keeps
+  // the size of that part in place of an extent.
+  static constexpr Bytes kSpilledUnit = 256;
+  Bytes spilled_part() const {
+    return IsSpilled() ? std::min(size, placement.extent * kSpilledUnit) : 0;
+  }
+  void set_spilled_part(Bytes bytes) {
+    placement = {.extent = static_cast<std::uint32_t>(RoundUp(bytes, kSpilledUnit) / kSpilledUnit),
+                 .role = bytes != 0 ? Role::kSpilled : Role::kPlain};
+  }
 };
 static_assert(sizeof(Block) == 32, "there is one for every live allocation");
 

@@ -62,6 +62,20 @@ struct Timeline {
   std::vector<Bytes> in_use;
   std::vector<Bytes> reserved;
   std::vector<Bytes> committed;
+  std::vector<Bytes> spilled;  // It is empty if nothing was.
+};
+
+// Says how much memory a GPU or a call site had in host RAM, and for how long it had any.
+struct Spill {
+  Bytes now = 0;
+  Bytes peak = 0;
+  double seconds = 0;
+};
+
+// Adds up what other allocators gave back so that failed calls could be tried again.
+struct Reclaimed {
+  std::uint64_t count = 0;
+  Bytes bytes = 0;
 };
 
 // Both times are in seconds since the start of the run.

@@ -102,6 +102,9 @@ constexpr bool IsPinned(Kind kind) { return kind >= Kind::kPinned && kind <= Kin
 constexpr bool IsObject(Kind kind) {
   return (kind >= Kind::kAddressRange && kind <= Kind::kContext) || kind == Kind::kGraphicsResource;
 }
+constexpr bool CanSpill(Kind kind) {
+  return kind == Kind::kDevice || kind == Kind::kAsync || kind == Kind::kVirtual;
+}
 constexpr bool IsInSegment(Kind kind) { return kind == Kind::kTensor || kind == Kind::kPoolBlock; }
 constexpr bool IsReserved(Purpose purpose) { return purpose < Purpose::kContext; }
 
@@ -149,6 +152,12 @@ constexpr Purpose PurposeOf(Kind kind) {
 
 // Says whether synchronous blocks are left to the driver, kept whole for reuse, or cut from slabs.
 enum class PoolMode : std::uint8_t { kTrack, kCache, kArena };
+
+// Says which ways to survive an OOM the user has turned on.
+struct OomPolicies {
+  bool reclaim = false;
+  bool spill = false;
+};
 
 // Says where the committed figure comes from. The best source is first.
 enum class CommittedSource : std::uint8_t { kKernel, kNvml, kEstimate };

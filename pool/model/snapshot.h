@@ -59,7 +59,8 @@ struct Growth {
   double seconds = 0;  // It took this long to pile up.
   // It is set if the program did much else between the steps, so that it was not just loading.
   bool amid_work = false;
-  bool is_weak = false;  // The steps are too few, or are slowing down, to be sure of.
+  bool amid_kernels = true;  // Some kernel was launched while it piled up.
+  bool is_weak = false;      // The steps are too few, or are slowing down, to be sure of.
 };
 
 // Names a moment both by the program's progress and by the clock.
@@ -144,6 +145,7 @@ struct SiteSnapshot {
   // A state file from before version 3 gives this in place of `survival`.
   std::optional<Growth> growth;
   References references{};
+  Spill spill;
   // These are for tensors and segments.
   Framework framework = Framework::kPytorch;
   bool is_segment = false;  // Its tensors are counted in its place.
@@ -166,6 +168,9 @@ struct DeviceSnapshot {
   DeviceFigures figures;
   Bytes limit = 0;  // The budget and the device leave this much to this process.
   Timeline timeline;
+  Spill spill;
+  Bytes needed = 0;  // Under this budget nothing would have spilled.
+  Reclaimed reclaimed;
 };
 
 struct SiteHolding {
@@ -204,6 +209,7 @@ struct Snapshot {
   Bytes host_budget = kUnlimited;
   SystemFigures system;
   Progress progress;
+  OomPolicies on_oom;
   bool site_table_is_full = false;
   // It is set for a state file from before version 3, whose findings keep the ids that they had.
   bool is_legacy = false;

@@ -23,15 +23,17 @@ struct SubAllocatorInfo {
   // The allocator also reports blocks that are not on a GPU, and may drop a segment without
   // reporting the blocks in it. So each block is matched with its segment.
   bool needs_matching = false;
+  bool can_be_emptied = false;  // SubAllocator::Empty can make it give back its idle segments.
 };
 
 inline constexpr std::array<SubAllocatorInfo, kFrameworkCount> kSubAllocators = {{
     {"PyTorch", "PyTorch cache", "empty_pytorch_cache",
-     "sits idle in PyTorch's cache; torch.cuda.empty_cache() gives it back"},
+     "sits idle in PyTorch's cache; torch.cuda.empty_cache() gives it back", Framework::kPytorch,
+     /*needs_matching=*/false, /*can_be_emptied=*/true},
     {"CuPy", "CuPy cache", "empty_cupy_cache",
      "or less sits idle in CuPy's cache; cupy.get_default_memory_pool().free_all_blocks() gives it "
      "back",
-     Framework::kCupy, /*needs_matching=*/true},
+     Framework::kCupy, /*needs_matching=*/true, /*can_be_emptied=*/true},
     {"XLA", "XLA cache", "shrink_xla",
      "was taken by XLA, used or not; set XLA_PYTHON_CLIENT_PREALLOCATE=false or lower "
      "XLA_PYTHON_CLIENT_MEM_FRACTION",
@@ -53,6 +55,12 @@ class SubAllocator {
   // each native frame, innermost first. It is asked once for each new site, on the thread that is
   // allocating and under the site table's lock.
   virtual bool TakesSegments(Kind kind, std::span<const std::string_view> modules) const = 0;
+  // Has the allocator free its idle segments. This runs the framework's own code, which may block
+  // or throw. The thread must have the GPU's context current, and must not be inside the allocator.
+  virtual void Empty() const {}
+  // Returns whether Empty would need a lock that this thread holds and may take again, as it may
+  // Python's GIL. No other thread could do the work then.
+  virtual bool MustEmptyOnThisThread() const { return false; }
 
  protected:
   ~SubAllocator() = default;

@@ -21,6 +21,7 @@
 #include "pool/model/kinds.h"
 #include "pool/model/snapshot.h"
 #include "pool/region/site_history.h"
+#include "pool/region/spill_record.h"
 #include "pool/region/time_series.h"
 
 namespace cumemshim {
@@ -168,6 +169,7 @@ struct EvidenceRecord {
   std::atomic<Bytes> padding;  // A layer's blocks are this much larger than its parameters.
   std::atomic<bool> has_seen_backward_end;
   std::atomic<TextId> keeper;
+  SpillRecord spill;
 };
 
 // Counts the program's work. Every thread adds to it.
@@ -255,7 +257,10 @@ struct Region {
   std::atomic<std::uint64_t> holder_count;
   std::array<HolderRange, kMaxEvents> holder_ranges;  // There is one for each entry of `events`.
   std::array<FrameworkRecords, kMaxDevices> frameworks;
+  OomPolicies on_oom;
+  std::array<OomRecord, kMaxDevices> ooms;
   std::array<TimelineRecord, kMaxDevices> timelines;
+  std::array<Series, kMaxDevices> spill_timelines;
   std::array<Holder, kHolderRingSize> holders;
 };
 

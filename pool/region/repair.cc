@@ -32,6 +32,11 @@ class Repairer {
         if (!Check(series->IsValid())) *series = {};
       }
     }
+    for (Series& series : First(region_.spill_timelines, region_.device_count)) {
+      if (!Check(series.IsValid())) series = {};
+    }
+    RepairFlag(region_.on_oom.reclaim);
+    RepairFlag(region_.on_oom.spill);
     RepairSystem(region_.system);
     for (DeviceRecord& device : First(region_.devices, region_.device_count)) RepairDevice(device);
     for (ModuleRecord& module : First(region_.modules, region_.module_count)) {

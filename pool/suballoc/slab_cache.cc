@@ -7,9 +7,6 @@
 namespace cumemshim {
 namespace {
 
-// The driver aligns blocks up to this size to 512 bytes, and larger ones to 2 MiB. The two never
-// share a slab here, so a tiny block cannot pin a large one down.
-constexpr Bytes kMaxSmallSize = kMiB;
 // Larger requests get slabs of their own even in an arena, which bounds what one block can trap.
 constexpr Bytes kMaxSplitSize = kGiB;
 // An arena's slabs for large blocks have at least these sizes. The pinned ones are smaller, because
@@ -22,9 +19,10 @@ constexpr std::size_t kMaxExactSlabs = 64;
 // This much may stay idle, however little the program has used.
 constexpr Bytes kMinIdleAllowed = 64 * kMiB;
 
+// Packed blocks and larger ones never share a slab, so a tiny block cannot pin a large one down.
 std::size_t LaneOf(Bytes size, unsigned flags) {
   static_assert(3 * SlabCache::kFlagCount <= Tlsf::kLanes);
-  return 3 * flags + (size <= kMaxSmallSize ? 0 : size <= kMaxSplitSize ? 1 : 2);
+  return 3 * flags + (size <= kMaxPackedSize ? 0 : size <= kMaxSplitSize ? 1 : 2);
 }
 
 }  // namespace
@@ -63,16 +61,12 @@ Bytes SlabCache::SizeOfSlab(Tlsf::Id slab) const {
   return split != split_sizes_.end() ? split->second : tlsf_[slab].size;
 }
 
-Bytes SlabCache::MinSlabSize(Bytes size) {
-  return RoundUp(size, size <= kMaxSmallSize ? Tlsf::kUnit : kDriverBlock);
-}
-
 Bytes SlabCache::PreferredSlabSize(Bytes size) const {
   const ScopedLock lock(mutex_);
   // A B-tree's size is signed in the oldest supported Abseil.
   const bool has_few_slabs = std::cmp_less(slabs_.size(), kMaxExactSlabs);
   if (!Splits(size) || (!has_had_free_ && has_few_slabs)) return MinSlabSize(size);
-  if (size <= kMaxSmallSize) return kDriverBlock;
+  if (size <= kMaxPackedSize) return kDriverBlock;
   // Larger slabs merge better, but the last one is mostly waste.
   const Bytes min_size = prototype_.kind == Kind::kPinned ? kMinPinnedArenaSlab : kMinArenaSlab;
   const Bytes wanted = std::clamp(slab_bytes_ / 24, min_size, kMaxSplitSize);

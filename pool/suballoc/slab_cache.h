@@ -75,7 +75,7 @@ class SlabCache {
   std::optional<SubBlock> Allocate(Bytes size, unsigned flags);
   // These two say how large a slab to ask the driver for when Allocate has failed. The first gives
   // the smallest that will do, and the second leaves room for later requests.
-  static Bytes MinSlabSize(Bytes size);
+  static Bytes MinSlabSize(Bytes size) { return DriverSizeOf(size); }
   Bytes PreferredSlabSize(Bytes size) const;
   // Adds a new slab, and allocates a sub-block at its start.
   SubBlock AddSlabAndAllocate(Address base, Bytes slab_size, Bytes size, unsigned flags);

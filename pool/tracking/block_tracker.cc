@@ -14,7 +14,7 @@ Address BlockTracker::Record(const Block& block, const std::optional<Allocation>
     ledger_.ForgetAbandoned(block.device);
   }
   // The kernel has just given the driver at least this much. If we did not see that, we are blind.
-  if (IsOnGpu(block.kind) && ledger_.TrustsKernel(block.device) &&
+  if (IsOnGpu(block.kind) && !block.IsSpilled() && ledger_.TrustsKernel(block.device) &&
       ledger_.account(block.device).committed() < block.size) {
     estimator_.StopTrustingKernel(block.device);
   }
@@ -76,6 +76,7 @@ std::vector<PlacedBlock> BlockTracker::Abandon(int device,
   has_abandoned_[device] = true;
   std::vector<PlacedBlock> gone = blocks_.ExtractIf(went_with_it);
   for (const auto& [address, block] : gone) {
+    if (block.IsSpilled() && ledger_.IsSegment(block)) sub_allocators_.spilled().Remove(address);
     ledger_.Abandon(block);
     RemoveFromCovers(address, block);
   }

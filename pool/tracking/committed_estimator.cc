@@ -8,13 +8,6 @@
 #include "pool/model/figures.h"
 
 namespace cumemshim {
-namespace {
-
-// The driver packs requests up to this size into blocks that they share.
-constexpr Bytes kMaxSharedSize = kMiB;
-
-}  // namespace
-
 // The mutex is held throughout, so a thread that sees the switch waits for the list to be counted.
 void CommittedEstimator::StopTrustingKernel(int device, FallbackReason why) {
   const ScopedLock lock(mutex_);
@@ -59,7 +52,7 @@ Bytes CommittedEstimator::GrowthFor(const Block& block) const {
     const Bytes idle = std::min(now.pool_idle, ledger_.pools().CommittedOf(block.pool));
     return RoundUp(SaturatingSub(block.size, idle), kUsualPoolChunk);
   }
-  if (block.kind == Kind::kDevice && block.size <= kMaxSharedSize && block.size <= now.rounding)
+  if (block.kind == Kind::kDevice && block.size <= kMaxPackedSize && block.size <= now.rounding)
     return 0;
   return RoundUp(block.size, kDriverBlock);
 }

@@ -34,7 +34,8 @@ class CommittedEstimator {
 
   // Returns whether the block's committed memory has to be estimated.
   bool Estimates(const Block& block) const {
-    return ledger_.Counts(block) && !ledger_.TrustsKernel(block.device) && !block.IsSubBlock();
+    return ledger_.Counts(block) && !ledger_.TrustsKernel(block.device) && !block.IsSubBlock() &&
+           !block.IsSpilled();
   }
   // Returns whether the driver makes a kernel request for such a block when it is allocated.
   bool IsCommittedAtOnce(const Block& block) const {

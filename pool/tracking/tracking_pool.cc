@@ -36,6 +36,7 @@ void TrackingPool::ContextDestroyed(int device, absl::FunctionRef<bool(Handle)> 
   const std::vector<SlabCacheContents> closed = slabs_.CloseCaches(device, is_that_context);
   const bool carried_on = !tracker_.HasAbandoned(device);
   std::vector<PlacedBlock> gone = tracker_.Abandon(device, went_with_it);
+  spill_heap_.FinishIf(went_with_it);
   const std::vector<PlacedBlock> gone_objects = objects_.AbandonIf(went_with_it);
   {
     const ScopedLock lock(mutex_);

@@ -21,6 +21,7 @@
 #include "pool/model/snapshot.h"
 #include "pool/region/region.h"
 #include "pool/suballoc/slab_cache.h"
+#include "pool/suballoc/spill_heap.h"
 #include "pool/tracking/admission_control.h"
 #include "pool/tracking/block_tracker.h"
 #include "pool/tracking/committed_estimator.h"
@@ -68,6 +69,7 @@ class TrackingPool {
   GraphMemory& graphs() { return graphs_; }
   SubAllocators& sub_allocators() { return sub_allocators_; }
   SlabCaches& caches() { return caches_; }
+  SpillHeap& spill_heap() { return spill_heap_; }
   FailureDiagnosis& diagnosis() { return diagnosis_; }
   CommittedEstimator& estimator() { return estimator_; }
   BlockTracker& tracker() { return tracker_; }
@@ -86,6 +88,7 @@ class TrackingPool {
   VirtualMemory virtual_memory_{ledger_, exported_, sub_allocators_};
   GraphMemory graphs_{blocks_};
   SlabCaches caches_{ledger_};
+  SpillHeap spill_heap_;
   AllocatorAnalyzer analyzer_{ledger_, blocks_, caches_, virtual_memory_, sub_allocators_};
   FailureDiagnosis diagnosis_{ledger_, blocks_, frees_, virtual_memory_, analyzer_};
   CommittedEstimator estimator_{ledger_, blocks_, caches_};

@@ -31,7 +31,10 @@ DeviceReport DescribeDevice(int index, const DeviceSnapshot& device, bool at_exi
       .now = before_teardown ? *figures.before_teardown : figures.now,
       .at_peak = figures.at_peak,
       .peak = figures.peak,
-      .timeline = device.timeline};
+      .timeline = device.timeline,
+      .spill = device.spill,
+      .needed = device.needed,
+      .reclaimed = device.reclaimed};
 }
 
 std::string AllocatorName(const AllocatorSnapshot& allocator) {
@@ -148,6 +151,7 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Criteria& crit
       [](const ScopeFigures& a, const ScopeFigures& b) { return a.peak_in_use > b.peak_in_use; });
   report.hidden = FindHidden(report.devices, sites);
   report.objects = FindObjects(sites);
+  report.spills = FindSpills(sites);
   report.owners = TotalByOwner(report);
   report.stalls = FindStalls(sites, report.seconds);
   if (report.pool.mode == EnumName(PoolMode::kTrack)) report.pool = EstimatePoolSaving(snapshot);

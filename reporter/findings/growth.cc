@@ -30,6 +30,7 @@ Certainty Judge(const Growth& growth, const Finding& place, Purpose purpose, Pha
   const auto [bytes, count] = growth.held;
   const bool is_slow = growth.seconds >= kMinSecondsOfGrowth;
   bool matters = true;
+  bool may_be_start_up = false;
   bool lasts = is_slow || growth.amid_work;
   if (IsObject(kind)) {
     const bool is_code = kind == Kind::kModule || kind == Kind::kLibrary;
@@ -51,9 +52,12 @@ Certainty Judge(const Growth& growth, const Finding& place, Purpose purpose, Pha
     lasts = is_slow || (growth.amid_work && count >= kManyBlocks && !is_one_for_each_parameter);
   } else if (!OpaqueCacheOf(place).empty()) {
     matters = count >= kMinCacheBlocks;
+  } else {
+    // One call that starts a library, such as NCCL, can take a second and make hundreds of blocks.
+    may_be_start_up = !place.origin.owner.empty() && !growth.amid_kernels;
   }
   if (!matters || !lasts) return Certainty::kNothing;
-  return growth.is_weak ? Certainty::kNote : Certainty::kSure;
+  return growth.is_weak || may_be_start_up ? Certainty::kNote : Certainty::kSure;
 }
 
 // Holds the growth of each place under the first of its sites.

@@ -86,4 +86,15 @@ std::vector<OwnerTotal> TotalByOwner(const Report& report) {
   return owners;
 }
 
+std::vector<SpillFinding> FindSpills(const SiteIndex& sites) {
+  constexpr std::size_t kMaxSpills = 64;
+  return sites.Collect<SpillFinding>([](const SiteSnapshot& site) { return site.spill.peak != 0; },
+                                     [](const SiteSnapshot& site, SpillFinding& spill) {
+                                       spill.bytes += site.spill.peak;
+                                       spill.created += site.created;
+                                       spill.seconds = std::max(spill.seconds, site.spill.seconds);
+                                     },
+                                     kMaxSpills);
+}
+
 }  // namespace cumemshim

@@ -17,6 +17,8 @@ constexpr std::size_t kMaxHolderParts = 32;
 constexpr Bytes kNotableRemedy = 32 * kMiB;
 // This is more local memory than the default stack size takes on any GPU.
 constexpr Bytes kNotableLocalMemory = kGiB;
+// Spilling is not suggested for a request of more than this many times the GPU's limit.
+constexpr Bytes kMaxSpillableLimits = 2;
 
 OtherProcesses DescribeOthers(const GpuProcesses& others) {
   OtherProcesses described{others.bytes, others.count, others.idle_bytes, others.idle_count};
@@ -90,6 +92,32 @@ std::vector<RemedyReport> FindRemedies(const Event& event, const FrameworkUses& 
   return remedies;
 }
 
+// Says which of CUMEMSHIM_ON_OOM's ways would have saved the request, or why reclaiming did not.
+void AddWayToSurvive(const Event& event, const Snapshot& snapshot, const FrameworkUses& uses,
+                     OomContextReport& oom_context) {
+  if (event.type != EventType::kOom || event.on_host || event.shortfall == 0 ||
+      event.cause == Cause::kFrameworkPool)
+    return;
+  const Bytes reclaimable =
+      event.oom_context.sub_allocator_idle + uses[Index(Framework::kCupy)].Releasable();
+  const bool could_spill =
+      event.need == Need::kAllocation && event.cause != Cause::kSystemRam &&
+      event.requested <= SaturatingMul(event.usage.limit, kMaxSpillableLimits) &&
+      std::any_of(snapshot.sites.begin(), snapshot.sites.end(), [&](const SiteSnapshot& site) {
+        return site.id == event.site && CanSpill(site.kind);
+      });
+  if (!snapshot.on_oom.reclaim && reclaimable >= event.shortfall) {
+    oom_context.would_survive_with = "reclaim";
+  } else if (!snapshot.on_oom.spill && could_spill) {
+    oom_context.would_survive_with = "spill";
+  }
+  for (const SubAllocatorInfo& info : kSubAllocators) {
+    if (snapshot.on_oom.reclaim && !info.can_be_emptied &&
+        uses[Index(info.framework)].Releasable() >= event.shortfall)
+      oom_context.cannot_reclaim_from = info.name;
+  }
+}
+
 }  // namespace
 
 OomContextReport DescribeOomContext(const Event& event, const Holders& holders,
@@ -130,6 +158,7 @@ OomContextReport DescribeOomContext(const Event& event, const Holders& holders,
       counts_tensors ? SumByFramework(event, snapshot, held_at) : FrameworkUses{};
   oom_context.cache_owner = CacheOwner(uses);
   oom_context.remedies = FindRemedies(event, uses, oom_context);
+  AddWayToSurvive(event, snapshot, uses, oom_context);
   if (const Roles roles = SplitByRole(sites, event.device, held_at);
       roles.Known() + roles.other != 0) {
     oom_context.roles = roles;

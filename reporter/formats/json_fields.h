@@ -105,6 +105,23 @@ void Fields(auto& field, Timeline& timeline) {
   field("in_use", timeline.in_use);
   field("reserved", timeline.reserved);
   field("committed", timeline.committed);
+  if (field.Includes(!timeline.spilled.empty())) field.Optional("spilled", timeline.spilled);
+}
+
+void Fields(auto& field, Spill& spill) {
+  field("now", spill.now);
+  field("peak", spill.peak);
+  field("seconds", spill.seconds);
+}
+
+void Fields(auto& field, Reclaimed& reclaimed) {
+  field("count", reclaimed.count);
+  field("bytes", reclaimed.bytes);
+}
+
+void Fields(auto& field, SpillFinding& spill) {
+  field("seconds", spill.seconds);
+  Fields(field, static_cast<Finding&>(spill));
 }
 
 void Fields(auto& field, OccupantReport& occupant) {
@@ -294,6 +311,9 @@ void Fields(auto& field, DeviceReport& device) {
   field("peak", device.peak);
   field.Optional("frameworks", device.frameworks);
   field.Optional("timeline", device.timeline);
+  field.Optional("spill", device.spill);
+  field.UnlessNull("needed", device.needed);
+  field.Optional("reclaimed", device.reclaimed);
 }
 
 void Fields(auto& field, Level& level) {
@@ -383,6 +403,8 @@ void Fields(auto& field, OomContextReport& oom_context) {
   }
   field.UnlessNull("batch", oom_context.batch);
   field.UnlessNull("ggml", oom_context.ggml);
+  field.Optional("would_survive_with", oom_context.would_survive_with);
+  field.Optional("cannot_reclaim_from", oom_context.cannot_reclaim_from);
 }
 
 void Fields(auto& field, EventReport& event) {
@@ -456,6 +478,7 @@ void Fields(auto& field, Report& report) {
   field.Optional("audit", report.audit);
   field.Optional("shim_memory", report.shim_memory);
   field.Optional("trends", report.trends);
+  field.Optional("spills", report.spills);
   field.Optional("ending", report.ending);
   field.Optional("exit_status", report.exit_status);
   field.Optional("held_by_children", report.held_by_children);

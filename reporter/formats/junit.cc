@@ -44,6 +44,7 @@ Lines Evidence(const Report& report, const std::string& gate) {
   Lines lines;
   if (gate == "leak" || gate == "lost") AddLeaks(report, Detail::kBrief, lines);
   if (gate == "growth") AddGrowth(report, Detail::kBrief, lines);
+  if (gate == "spill") AddSpills(report, Detail::kBrief, lines);
   if (gate == "regression") AddRegression(report, Detail::kBrief, lines);
   for (const EventReport& event : report.events) {
     if (event.type == gate) AddEvent(event, Detail::kBrief, lines);
@@ -76,7 +77,11 @@ Suite SuiteOf(const Report& report) {
               report.seconds,
               {},
               ToLines(report, Detail::kBrief)};
-  for (const Gate& gate : kGates) suite.cases.push_back(CaseOf(report, gate));
+  for (const Gate& gate : kGates) {
+    // Most runs cannot spill at all.
+    if (gate.is_set != &Gates::spill || HasName(report.gates, gate.name) || gate.finds(report))
+      suite.cases.push_back(CaseOf(report, gate));
+  }
   return suite;
 }
 

@@ -57,6 +57,10 @@ void AddDeviceMetrics(const Report& report, const DeviceReport& device, const st
   out.Add("in_use_bytes", "Requested bytes of live allocations.", labels, now.in_use);
   out.Add("reserved_bytes", "In use, plus what allocators keep for the program.", labels,
           now.Reserved());
+  if (device.spill.peak != 0) {
+    out.Add("spilled_bytes", "What lies in host RAM because it did not fit on the GPU.", labels,
+            report.at_exit || report.died ? 0 : device.spill.now);
+  }
   out.Add("committed_bytes", "What the kernel driver has given the process.", labels,
           now.Committed());
   out.Add("peak_in_use_bytes", "The highest that in use has been.", labels, device.peak.in_use);

@@ -44,6 +44,8 @@ void AddSections(const Report& report, Detail detail, Lines& lines) {
   AddFindings(report, detail, lines);
   AddRegression(report, detail, lines);
   AddEvents(report, detail, lines);
+  AddSpills(report, detail, lines);
+  AddReclaims(report, lines);
   AddTrends(report, detail, lines);
   AddDriverNotes(report, detail, lines);
   AddPeaks(report, detail, lines);
@@ -80,6 +82,7 @@ void AddAftermath(const Report& report, Lines& lines) {
                                 : ""));
   }
   AddRegression(report, Detail::kBrief, lines);
+  AddSpills(report, Detail::kBrief, lines);
   for (const DeviceReport& device : report.devices) {
     if (device.peak.committed == 0) continue;
     lines.push_back(absl::StrCat("GPU ", device.index, ", ", device.name,

@@ -42,6 +42,7 @@ std::string OneLineEvent(const EventReport& event, const std::string& remark);
 void AddEvent(const EventReport& event, Detail detail, Lines& lines);
 // Adds who held the memory at the event, and what would free some.
 void AddOomContext(const EventReport& event, Lines& lines);
+void AddWayToSurvive(const OomContextReport& oom_context, Lines& lines);
 
 // These are defined in text_frameworks.cc.
 void AddFrameworkPeaks(const Report& report, Detail detail, Lines& lines);
@@ -77,6 +78,8 @@ void AddUnusedSuppressions(const std::vector<SuppressionReport>& suppressions, L
 // Returns the OOM that the program did not recover from, if the program then failed or died.
 const EventReport* FatalOom(const Report& report);
 void AddEvents(const Report& report, Detail detail, Lines& lines);
+void AddSpills(const Report& report, Detail detail, Lines& lines);
+void AddReclaims(const Report& report, Lines& lines);
 void AddDriverNotes(const Report& report, Detail detail, Lines& lines);
 void AddPeaks(const Report& report, Detail detail, Lines& lines);
 void AddNotes(const Report& report, Detail detail, Lines& lines);

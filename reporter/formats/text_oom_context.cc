@@ -117,6 +117,7 @@ void AddOomContext(const EventReport& event, Lines& lines) {
     lines.push_back(
         absl::StrCat(kIndent, "to free: ", FormatBytes(remedy.bytes), " ", Advice(remedy.action)));
   }
+  AddWayToSurvive(oom_context, lines);
   if (oom_context.sufficient_budget != 0) {
     lines.push_back(
         absl::StrCat(kIndent, "this request needed at least CUMEMSHIM_",

@@ -30,7 +30,8 @@ class ProcessTrace {
       const Timeline& timeline = device.timeline;
       for (const auto& [figure, levels] : {std::pair("in use", &timeline.in_use),
                                            {"reserved", &timeline.reserved},
-                                           {"committed", &timeline.committed}})
+                                           {"committed", &timeline.committed},
+                                           {"spilled", &timeline.spilled}})
         AddCounter(absl::StrCat("GPU ", device.index, " ", figure), *levels, timeline.step_seconds);
     }
     std::size_t track = 1;

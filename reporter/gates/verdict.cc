@@ -16,9 +16,14 @@ bool HasRegressed(const Report& report) {
                      [](const PeakChange& peak) { return peak.Exceeds(); });
 }
 
+bool HasSpilled(const Report& report) {
+  return std::any_of(report.devices.begin(), report.devices.end(),
+                     [](const DeviceReport& device) { return device.spill.peak != 0; });
+}
+
 }  // namespace
 
-constexpr std::array<Gate, 6> kGates = {{
+constexpr std::array<Gate, 7> kGates = {{
     {"leak", &Gates::leak,
      [](const Report& report) { return report.at_exit && !report.leaks.empty(); }},
     {"lost", &Gates::lost, HasLost},
@@ -27,6 +32,7 @@ constexpr std::array<Gate, 6> kGates = {{
     {"regression", &Gates::regression, HasRegressed},
     {"bad_free", &Gates::bad_free,
      [](const Report& report) { return report.event_counts.bad_frees != 0; }},
+    {"spill", &Gates::spill, HasSpilled},
 }};
 
 void ApplyCriteria(const Criteria& criteria, Report& report) {

@@ -30,7 +30,7 @@ struct Gate {
   bool Gates::*is_set;
   bool (*finds)(const Report& report);
 };
-extern const std::array<Gate, 6> kGates;
+extern const std::array<Gate, 7> kGates;
 
 // Applies the suppressions and the baseline, and sets the verdict: "fail" when a gate trips, "warn"
 // for findings that no gate covers, and otherwise "pass".

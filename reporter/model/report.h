@@ -117,6 +117,11 @@ struct HiddenFinding : Finding {
   std::uint64_t idle_contexts = 0;
 };
 
+// A SpillFinding is a site whose blocks went to host RAM. Its bytes are the most that were there.
+struct SpillFinding : Finding {
+  double seconds = 0;  // Some were there for this long.
+};
+
 // A StallFinding is the host time that one site spent in allocation or free calls.
 struct StallFinding : Finding {
   std::uint64_t calls = 0;
@@ -286,6 +291,9 @@ struct DeviceReport {
   Peaks peak;
   Frameworks frameworks;
   Timeline timeline;
+  Spill spill;
+  std::optional<Bytes> needed;  // Under this budget nothing would have spilled.
+  Reclaimed reclaimed;
 };
 
 // An OccupantReport is a live block inside a chunk. The id is that of its site's finding.
@@ -403,6 +411,10 @@ struct OomContextReport {
   Modules modules;
   std::optional<BatchReport> batch;
   std::optional<GgmlBuffers> ggml;
+  // This is "reclaim" or "spill" if that was off and would have saved the request.
+  std::string would_survive_with;
+  // This allocator had enough idle memory, but reclaiming has no way to get it back.
+  std::string cannot_reclaim_from;
 };
 
 // An EventReport is a warning, an out-of-memory error or a bad free. Repeats from one site share an
@@ -493,6 +505,7 @@ struct Report {
   std::optional<BaselineReport> baseline;
   std::vector<GrowthFinding> growth;
   std::vector<GrowthFinding> trends;  // These are too weak to be sure of, and trip no gate.
+  std::vector<SpillFinding> spills;
   std::vector<HiddenFinding> hidden;
   std::vector<Finding> objects;
   std::vector<OwnerTotal> owners;

@@ -125,6 +125,26 @@ std::string ParseWarn(const std::string& value, Settings& settings) {
   return problem;
 }
 
+std::string ParseOnOom(const std::string& value, Settings& settings) {
+  const std::vector<std::string> ways = SplitList(absl::AsciiStrToLower(value), ", ");
+  for (const std::string& way : ways) {
+    if (way == "reclaim") {
+      settings.on_oom.reclaim = true;
+    } else if (way == "spill") {
+      settings.on_oom.spill = true;
+    } else if (way != "none") {
+      return absl::StrCat("there is no way \"", way, "\"");
+    }
+  }
+  return ways.empty() ? "it names no way" : "";
+}
+
+std::string ParseSpillLimit(const std::string& value, Settings& settings) {
+  std::string problem;
+  settings.spill_limit = ParseLimit(value, problem);
+  return problem;
+}
+
 std::string ParseFailOn(const std::string& value, Settings& settings) {
   const std::vector<std::string> gates = SplitList(absl::AsciiStrToLower(value), ", ");
   for (const std::string& gate : gates) {
@@ -140,6 +160,8 @@ std::string ParseFailOn(const std::string& value, Settings& settings) {
       settings.fail_on.bad_free = true;
     } else if (gate == "regression") {
       settings.fail_on.regression = true;
+    } else if (gate == "spill") {
+      settings.fail_on.spill = true;
     } else if (gate != "none") {
       return absl::StrCat("there is no gate \"", gate, "\"");
     }
@@ -333,6 +355,10 @@ ParsedSettings ParseSettings(const Variables& variables, const char* home) {
       !settings.host_budget) {
     parsed.warnings.emplace_back(
         "CUMEMSHIM_GROUP does nothing without CUMEMSHIM_BUDGET or CUMEMSHIM_HOST_BUDGET");
+  }
+  if (parsed.errors.empty() && settings.spill_limit && !settings.on_oom.spill) {
+    parsed.warnings.emplace_back(
+        "CUMEMSHIM_SPILL_LIMIT does nothing without CUMEMSHIM_ON_OOM=spill");
   }
   if (parsed.errors.empty() && settings.fail_on.regression && settings.baseline.empty()) {
     parsed.errors.emplace_back(

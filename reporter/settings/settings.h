@@ -53,8 +53,9 @@ struct Gates {
   bool bad_free = false;
   bool regression = false;
   bool lost = false;
+  bool spill = false;
 
-  bool Any() const { return leak || lost || growth || oom || bad_free || regression; }
+  bool Any() const { return leak || lost || growth || oom || bad_free || regression || spill; }
 };
 
 struct Settings {
@@ -67,6 +68,8 @@ struct Settings {
   bool keeps_state = true;
   std::string state_dir;  // An empty folder stands for the default one.
   Limit warn{.share = 0.9};
+  OomPolicies on_oom;
+  std::optional<Limit> spill_limit;
   Gates fail_on;
   int exit_code = 86;
   std::vector<std::string> reports;

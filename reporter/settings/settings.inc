@@ -16,7 +16,11 @@ SETTING(SYSTEM_ROOT, "Tracking", ParseSystemRoot, "FOLDER", "the folder that hol
 SETTING(WARN, "Limits", ParseWarn, "SIZE",
         "the level at which to warn: a size such as 3GiB, a share of the budget (else of what the device can "
         "give) such as 90%, or off")
-SETTING(FAIL_ON, "Gates", ParseFailOn, "GATES", "the findings that fail the run: any of lost, leak, growth, oom, regression, bad_free, or none")
+SETTING(ON_OOM, "Limits", ParseOnOom, "WAYS",
+        "how to survive running out: reclaim empties other libraries' caches, spill uses host RAM; either, both, or none")
+SETTING(SPILL_LIMIT, "Limits", ParseSpillLimit, "SIZE",
+        "the most RAM to spill to: a size such as 16GiB, or a share of what is available such as 50%")
+SETTING(FAIL_ON, "Gates", ParseFailOn, "GATES", "the findings that fail the run: any of lost, leak, growth, oom, regression, bad_free, spill, or none")
 SETTING(EXIT_CODE, "Gates", ParseExitCode, "N", "the exit status when a gate fails: 1 to 255")
 SETTING(BASELINE, "Gates", ParseBaseline, "FILE", "an earlier JSON report to compare the peaks with; %r is the rank")
 SETTING(TOLERANCE, "Gates", ParseTolerance, "SIZE",

@@ -146,7 +146,12 @@ RegionPtr ReadRegion(const Descriptor& file) {
            std::min<std::size_t>(region.device_count, kMaxDevices) * sizeof(TimelineRecord));
   ReadPart(file, offsetof(Region, holders), &region.holders,
            std::min<std::size_t>(region.holder_count, kHolderRingSize) * sizeof(Holder));
-  if (version == 2) UpgradeFromVersionTwo(region);
+  if (version == 2) {
+    UpgradeFromVersionTwo(region);
+    return owner;
+  }
+  ReadPart(file, offsetof(Region, spill_timelines), &region.spill_timelines,
+           std::min<std::size_t>(region.device_count, kMaxDevices) * sizeof(Series));
   return owner;
 }
 

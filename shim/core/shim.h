@@ -23,6 +23,7 @@
 #include "shim/driver/pollers.h"
 #include "shim/driver/queries.h"
 #include "shim/kernel/kernel_decoder.h"
+#include "shim/os/own_thread.h"
 #include "shim/os/system_files.h"
 #include "shim/stacks/stack_capture.h"
 #include "shim/state/group_file.h"
@@ -45,6 +46,7 @@ struct Shim {
   std::unique_ptr<SystemFiles> system_files;
   std::string group_problem;  // It is empty unless this process could not join its group.
   bool may_refuse = false;    // A budget or the floor can refuse memory on some GPU.
+  bool may_spill = false;     // The user has asked for it, and the GPU has memory of its own.
 
   // The ledger, and the files that it is kept in and shared through.
   Region& region;
@@ -70,13 +72,15 @@ struct Shim {
   FallbackPoller fallback{pool.ledger(), driver};
   FreeWait free_wait{driver.api(), pool.caches(), pool.ledger(), audit};
   CurrentPools current_pools;
-  CaptureTargets capture_targets;
+  OpenCaptures captures;
   PitchCache pitches;
   std::array<ContextCosts, kMaxDevices> context_costs;
   // This is the size that the program last asked of a heap for malloc on the device.
   std::atomic<Bytes> device_heap_size = 0;
   // One is held while a context of that GPU starts or ends, and while its idle slabs are freed.
   std::array<std::recursive_mutex, kMaxDevices> slab_mutexes;
+  // Each of these empties one framework's cache.
+  std::array<BoundedWorker, kFrameworkCount> cache_emptiers;
   // Counts the program's allocation calls, for CUMEMSHIM_FAIL_NTH.
   std::atomic<std::int64_t> allocation_calls = 0;
 };

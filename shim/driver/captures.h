@@ -16,31 +16,50 @@ namespace cumemshim {
 
 // This is set once the process may have begun a capture. Until then nobody need ask the driver.
 inline constinit std::atomic<bool> expects_captures = false;
-// This counts our calls under way that would break a capture of any mode. Such a call checks
-// `expects_captures` only as it starts.
+// This counts the captures that are open or about to be.
+inline constinit std::atomic<int> open_captures = 0;
+// This counts the CaptureExclusions that exist.
 inline constinit std::atomic<int> capture_breakers = 0;
 
-// Must be called before a capture can begin. It waits for our calls that would break one.
-inline void ExpectCaptures() {
+// Counts a capture that is about to begin, and waits for our calls that would break it. If the
+// capture's end cannot be seen, it counts for good.
+inline void ExpectCapture() {
   expects_captures = true;
+  ++open_captures;
   WaitForNone(capture_breakers);
 }
 
-// Remembers the graphs that the program has told streams to capture into. The end of such a capture
-// makes no new graph, and the existing one may belong to the driver, as the body of a conditional
-// node does.
-class CaptureTargets {
+// Guards a call of ours that would break a capture of any mode. If no capture is open when it is
+// made, none begins during its scope, unless that lasts for over a second.
+class CaptureExclusion {
  public:
-  void Set(CUstream stream, CUgraph graph) {
+  CaptureExclusion() { ++capture_breakers; }
+  CaptureExclusion(const CaptureExclusion&) = delete;
+  CaptureExclusion& operator=(const CaptureExclusion&) = delete;
+  ~CaptureExclusion() { --capture_breakers; }
+
+  bool holds() const { return open_captures == 0; }
+};
+
+// Keeps the captures that are open, by the stream on which each began.
+class OpenCaptures {
+ public:
+  // Follows ExpectCapture once the capture has begun. `target` is the graph that the program has
+  // told it to capture into, if any.
+  void Add(CUstream stream, CUgraph target) {
     const ScopedLock lock(mutex_);
-    graphs_[KeyOf(stream)] = graph;
+    if (!graphs_.insert_or_assign(KeyOf(stream), target).second) --open_captures;
   }
 
-  // Returns and forgets the stream's target. It is null if the stream made a graph of its own.
-  CUgraph Take(CUstream stream) {
+  // Ends the stream's capture, if it has one, and returns its target. The end of a capture that has
+  // a target makes no new graph, and the existing one may belong to the driver, as the body of a
+  // conditional node does.
+  CUgraph Remove(CUstream stream) {
     const ScopedLock lock(mutex_);
     const auto entry = graphs_.extract(KeyOf(stream));
-    return entry ? entry.mapped() : nullptr;
+    if (!entry) return nullptr;
+    --open_captures;
+    return entry.mapped();
   }
 
  private:

@@ -20,6 +20,7 @@ DriverApi DriverApi::Resolve() {
   api.device_uuid.Bind(FindInDriver("cuDeviceGetUuid"));
   api.function_name.Bind(FindInDriver("cuFuncGetName"));
   api.kernel_name.Bind(FindInDriver("cuKernelGetName"));
+  api.record_context.Bind(FindInDriver("cuCtxRecordEvent"));
   return api;
 }
 

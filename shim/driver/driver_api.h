@@ -19,6 +19,8 @@ class DriverFunction {
     if (function_ == nullptr) function_ = reinterpret_cast<Signature*>(function);
   }
 
+  bool exists() const { return function_ != nullptr; }
+
   template <typename... Arguments>
   CUresult Result(Arguments... arguments) const {
     const OwnDriverCall own_call;
@@ -49,6 +51,10 @@ class DriverFunction {
   FUNCTION(push_context, cuCtxPushCurrent_v2)                        \
   FUNCTION(pop_context, cuCtxPopCurrent_v2)                          \
   FUNCTION(synchronize_context, cuCtxSynchronize)                    \
+  FUNCTION(context_flags, cuCtxGetFlags)                             \
+  FUNCTION(create_event, cuEventCreate)                              \
+  FUNCTION(query_event, cuEventQuery)                                \
+  FUNCTION(synchronize_event, cuEventSynchronize)                    \
   FUNCTION(get_limit, cuCtxGetLimit)                                 \
   FUNCTION(set_limit, cuCtxSetLimit)                                 \
   FUNCTION(stream_context, cuStreamGetCtx)                           \
@@ -63,6 +69,13 @@ class DriverFunction {
   FUNCTION(allocate_host, cuMemAllocHost_v2)                         \
   FUNCTION(free, cuMemFree_v2)                                       \
   FUNCTION(free_host, cuMemFreeHost)                                 \
+  FUNCTION(create_memory, cuMemCreate)                               \
+  FUNCTION(release_memory, cuMemRelease)                             \
+  FUNCTION(reserve_addresses, cuMemAddressReserve)                   \
+  FUNCTION(free_addresses, cuMemAddressFree)                         \
+  FUNCTION(map, cuMemMap)                                            \
+  FUNCTION(unmap, cuMemUnmap)                                        \
+  FUNCTION(set_access, cuMemSetAccess)                               \
   FUNCTION(pool_attribute, cuMemPoolGetAttribute)                    \
   FUNCTION(trim_pool, cuMemPoolTrimTo)                               \
   FUNCTION(trim_graphs, cuDeviceGraphMemTrim)                        \
@@ -80,8 +93,9 @@ struct DriverApi {
 #define DECLARE_FUNCTION(member, symbol) DriverFunction<decltype(symbol)> member;
   CUMEMSHIM_DRIVER_FUNCTIONS(DECLARE_FUNCTION)
 #undef DECLARE_FUNCTION
-  // The first toolkits of CUDA 12 do not declare these two. The second really takes a CUkernel.
+  // The first toolkits of CUDA 12 do not declare these. The second really takes a CUkernel.
   DriverFunction<CUresult(const char**, CUfunction)> function_name, kernel_name;
+  DriverFunction<CUresult(CUcontext, CUevent)> record_context;
 };
 
 // Returns whether somebody has called cuInit.

@@ -8,29 +8,72 @@
 namespace cumemshim {
 
 // A free waits for the block's own context, whichever is current.
-CUresult FreeWait::Wait(const SlabCache& cache) {
-  auto* const owner = reinterpret_cast<CUcontext>(Index(cache.context()));
+CUresult FreeWait::InContext(CUcontext context, absl::FunctionRef<CUresult()> calls) const {
   CUcontext current = nullptr;
   if (const CUresult error = driver_.current_context.Result(&current); error != CUDA_SUCCESS)
     return error;
-  if (current == owner) return WaitInContext(cache);
-  if (const CUresult error = driver_.push_context.Result(owner); error != CUDA_SUCCESS)
+  if (current == context) return calls();
+  if (const CUresult error = driver_.push_context.Result(context); error != CUDA_SUCCESS)
     return error;
   const absl::Cleanup pop = [&] { driver_.pop_context(&current); };
-  return WaitInContext(cache);
+  return calls();
 }
 
-CUresult FreeWait::WaitInContext(const SlabCache& cache) {
-  // Leaving CUDA's pools full is only a matter of speed, so it is not done near a limit.
-  const bool spares_pools =
-      ledger_.region().pool_count > 1 && !ledger_.account(cache.device()).IsNearLimit(0);
-  if (!spares_pools && !caches_.had_several_contexts()) {
-    ++capture_breakers;
-    const absl::Cleanup done = [&] { --capture_breakers; };
-    if (!expects_captures) return driver_.synchronize_context.Result();
+// A context that was told to sleep while it waits, and not to spin, gets an event that does so too.
+CUevent FreeWait::NewEvent(const SlabCache& cache) const {
+  CUevent event = nullptr;
+  const CUresult result = InContext(ContextOf(cache.context()), [&] {
+    unsigned flags = 0;
+    driver_.context_flags(&flags);
+    const bool sleeps = (flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
+    return driver_.create_event.Result(
+        &event, CU_EVENT_DISABLE_TIMING | (sleeps ? CU_EVENT_BLOCKING_SYNC : CU_EVENT_DEFAULT));
+  });
+  return result == CUDA_SUCCESS ? event : nullptr;
+}
+
+// If two threads both make one, the loser's goes with the context.
+CUevent FreeWait::EventOf(const SlabCache& cache) {
+  std::atomic<CUevent>& event = events_[cache.number()];
+  if (event.load(std::memory_order_acquire) == nullptr) event = NewEvent(cache);
+  return event.load(std::memory_order_acquire);
+}
+
+CUresult FreeWait::Wait(const SlabCache& cache) {
+  if (CanUseEvents()) {
+    const CaptureExclusion exclusion;
+    if (CUevent event = exclusion.holds() ? EventOf(cache) : nullptr) {
+      const CUresult result = driver_.record_context.Result(ContextOf(cache.context()), event);
+      return result == CUDA_SUCCESS ? driver_.synchronize_event.Result(event) : result;
+    }
   }
-  const CUresult error = ProbeError();
-  return error != CUDA_SUCCESS ? error : FreeDummy(cache);
+  return WaitWithoutEvent(cache);
+}
+
+CUresult FreeWait::WaitWithoutEvent(const SlabCache& cache) {
+  return InContext(ContextOf(cache.context()), [&] {
+    // Leaving CUDA's pools full is only a matter of speed, so it is not done near a limit.
+    const bool spares_pools =
+        ledger_.region().pool_count > 1 && !ledger_.account(cache.device()).IsNearLimit(0);
+    if (!spares_pools && !caches_.had_several_contexts()) {
+      if (const CaptureExclusion exclusion; exclusion.holds())
+        return driver_.synchronize_context.Result();
+    }
+    const CUresult error = ProbeError();
+    return error != CUDA_SUCCESS ? error : FreeDummy(cache);
+  });
+}
+
+// No peer is given access to a spilled block, so only its own context's work matters.
+CUresult FreeWait::WaitForContext(CUcontext context) {
+  if (context == nullptr) return CUDA_SUCCESS;
+  return InContext(context, [&] {
+    if (const CaptureExclusion exclusion; exclusion.holds())
+      return driver_.synchronize_context.Result();
+    if (const CUresult error = ProbeError(); error != CUDA_SUCCESS) return error;
+    const Address dummy = NewDummy(Kind::kPinned);
+    return dummy != Address{} ? Free(Kind::kPinned, dummy) : CUDA_ERROR_OUT_OF_MEMORY;
+  });
 }
 
 CUresult FreeWait::FreeDummy(const SlabCache& cache) {

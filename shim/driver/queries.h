@@ -20,6 +20,7 @@ namespace cumemshim {
 inline Handle HandleOf(const void* object) {
   return Handle{reinterpret_cast<std::uintptr_t>(object)};
 }
+inline CUcontext ContextOf(Handle context) { return reinterpret_cast<CUcontext>(Index(context)); }
 inline Address AddressOf(const void* pointer) {
   return Address{reinterpret_cast<std::uintptr_t>(pointer)};
 }

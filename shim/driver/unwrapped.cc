@@ -22,7 +22,7 @@ constinit std::array<std::atomic<const std::string*>, 16> names{};
 
 void NoteIfUnwrappedAllocator(const char* name, const void* function) {
   const std::string_view asked = name != nullptr ? name : "";
-  if (asked.starts_with("cuStreamBegin") && !IsOurs(function)) ExpectCaptures();
+  if (asked.starts_with("cuStreamBegin") && !IsOurs(function)) ExpectCapture();
   if (std::none_of(kAllocatorPrefixes.begin(), kAllocatorPrefixes.end(),
                    [&](std::string_view prefix) { return asked.starts_with(prefix); }) ||
       IsOurs(function)) {

@@ -187,6 +187,15 @@ void SetUpHostLimits(Shim& shim, bool integrated) {
   }
 }
 
+void SetUpOomPolicies(Shim& shim, bool integrated) {
+  const Settings& settings = shim.settings();
+  shim.ledger().SetOomPolicies(settings.on_oom, settings.spill_limit.value_or(Limit{.share = 0.5}));
+  shim.may_spill = settings.on_oom.spill && !integrated;
+  if (settings.on_oom.spill && integrated)
+    Log(LogLevel::kWarn,
+        {"there is nowhere to spill: this GPU's memory is the host's RAM already"});
+}
+
 void AddGpu(Shim& shim, GpuDescription gpu) {
   Ledger& ledger = shim.ledger();
   const int device = ledger.device_count();
@@ -217,6 +226,7 @@ void OpenLedger(Shim& shim, bool integrated) {
   OpenStateFile(shim.state_file, shim.ledger().sites(), settings);
   shim.group_problem = JoinGroup(shim.group, settings.group);
   SetUpHostLimits(shim, integrated);
+  SetUpOomPolicies(shim, integrated);
 }
 
 // Is called once, when tracking has begun, with no lock held.

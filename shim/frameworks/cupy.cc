@@ -18,6 +18,7 @@
 #include "shim/os/guard.h"
 #include "shim/os/modules.h"
 #include "shim/stacks/python/c_api.h"
+#include "shim/stacks/python/shutdown.h"
 
 namespace cumemshim {
 namespace {
@@ -170,6 +171,24 @@ void NoteExtensionModule(const char* symbol) {
   } else if (cupy_state == CupyState::kImporting && !InBookkeeping()) {
     Guard(HookPoolOnceImported);
   }
+}
+
+void EmptyCupyCache() {
+  if (!PythonReading().is_allowed()) return;
+  const PythonApi& python = PythonApi::Get();
+  const int gil = python.take_gil();
+  std::array<PythonObject*, 3> error{};
+  python.fetch_error(error.data(), &error[1], &error[2]);
+  const auto call = [&](PythonObject* object, const char* method) {
+    return object != nullptr ? OwnResult(python.call_method(object, method, nullptr)) : nullptr;
+  };
+  // The program may have given CuPy a pool of its own, beside the default one.
+  call(call(ImportedModule("cupy"), "get_default_memory_pool").get(), "free_all_blocks");
+  call(AttributeOf(call(ImportedModule("cupy.cuda.memory"), "get_allocator").get(), "__self__")
+           .get(),
+       "free_all_blocks");
+  python.restore_error(error[0], error[1], error[2]);
+  python.give_gil(gil);
 }
 
 void SayIfCupyIsUnrecognised() {

@@ -9,5 +9,8 @@ void NoteExtensionModule(const char* symbol);
 // Says once if that could not be done. It is called after CUDA has started, since until then a
 // process must see nothing of us.
 void SayIfCupyIsUnrecognised();
+// Frees the idle blocks of CuPy's pool on the current GPU. It takes the GIL, and CuPy must have
+// been hooked.
+void EmptyCupyCache();
 
 }  // namespace cumemshim

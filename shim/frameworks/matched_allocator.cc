@@ -5,9 +5,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "shim/core/shim.h"
+#include "shim/frameworks/cupy.h"
+#include "shim/intercept/spill.h"
 #include "shim/os/guard.h"
 #include "shim/os/heap.h"
 #include "shim/os/log.h"
+#include "shim/stacks/python/c_api.h"
 
 namespace cumemshim {
 namespace {
@@ -27,6 +30,13 @@ class MatchedSubAllocator final : public SubAllocator {
         framework_ == Framework::kOwnPool || (shim != nullptr && shim->settings().frameworks);
     return segment_taker == framework_ && is_wanted && !modules.empty() &&
            (kind == Kind::kDevice || kind == Kind::kVirtual);
+  }
+
+  void Empty() const override {
+    if (framework_ == Framework::kCupy) EmptyCupyCache();
+  }
+  bool MustEmptyOnThisThread() const override {
+    return framework_ == Framework::kCupy && PythonApi::Get().holds_gil() != 0;
   }
 
  private:
@@ -55,6 +65,7 @@ std::optional<int> RecordMatchedBlock(Framework framework, Address address, Byte
     const SubAllocator& allocator = MatchedAllocator(framework);
     device = shim->pool.sub_allocators().DeviceAt(allocator, address);
     if (!device) return;
+    spill_memory.bounced = 0;
     const Kind kind = framework == Framework::kOwnPool ? Kind::kPoolBlock : Kind::kTensor;
     const SiteId site = shim->stacks.Capture(
         {.call = kTensorCall, .kind = kind, .device = *device, .framework = framework},

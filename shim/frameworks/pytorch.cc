@@ -16,7 +16,9 @@
 #include "pool/base/units.h"
 #include "shim/core/shim.h"
 #include "shim/driver/queries.h"
+#include "shim/frameworks/pytorch_cache.h"
 #include "shim/frameworks/pytorch_modules.h"
+#include "shim/intercept/spill.h"
 #include "shim/os/export.h"
 #include "shim/os/guard.h"
 #include "shim/os/heap.h"
@@ -59,6 +61,8 @@ class PytorchAllocator final : public SubAllocator {
              return module.find("libc10_cuda.so") != std::string_view::npos;
            });
   }
+
+  void Empty() const override { EmptyPytorchCache(); }
 };
 
 constinit const PytorchAllocator pytorch_allocator;
@@ -101,6 +105,7 @@ void RecordTensor(Shim& shim, Address address, std::int64_t size, std::int8_t de
   if ((IsMainThread() || HasJustCalledBackward()) && !IsAutogradThread())
     TheBackwardSites().CallerWentOn(shim.ledger());
   if (size < 0) return allocators.Freed(pytorch_allocator, device, address);
+  spill_memory.bounced = 0;
   if (size == 0 || !allocators.HasSegments(pytorch_allocator, device) || HeapRanOut()) return;
   const SiteId site = shim.stacks.Capture(
       {.call = kTensorCall, .kind = Kind::kTensor, .device = device}, shim.settings().stack_depth);

@@ -8,6 +8,7 @@
 #include "shim/core/shim.h"
 #include "shim/driver/queries.h"
 #include "shim/intercept/slabs.h"
+#include "shim/intercept/spill.h"
 #include "shim/os/heap.h"
 #include "shim/os/own_memory.h"
 #include "shim/reporting/retry_tracker.h"
@@ -77,7 +78,7 @@ void PrepareDriverCall(HookedCall& hooked, const Block& block) {
 }
 
 [[gnu::noinline]] void AllocateInNewSlab(HookedCall& hooked, SlabCache& cache, const Block& block,
-                                         const CacheRequest& cache_request) {
+                                         const Substitution& substitution) {
   Shim& shim = hooked.shim();
   ReleaseExcess(hooked, cache);
   Block slab = block;
@@ -91,24 +92,24 @@ void PrepareDriverCall(HookedCall& hooked, const Block& block) {
   const auto call_driver = [&]() -> std::optional<Allocation> {
     Address base{};
     if (!hooked.CallDriverTimed(
-            [&] { return AllocateSlab(block.kind, cache_request.flags, slab.size, base); }))
+            [&] { return AllocateSlab(block.kind, substitution.flags, slab.size, base); }))
       return std::nullopt;
-    cache_request.write_outputs(base);
+    substitution.write_outputs(base);
     return Allocation{base, slab.size};
   };
   DriverUpstream upstream(hooked, block, call_driver);
-  shim.pool.slabs().Grow(cache, block, cache_request.flags, slab.size, upstream);
+  shim.pool.slabs().Grow(cache, block, substitution.flags, slab.size, upstream);
   shim.fallback.Refresh(block.device);
 }
 
 void AllocateFromCache(HookedCall& hooked, SlabCache& cache, const Block& block,
-                       const CacheRequest& cache_request) {
+                       const Substitution& substitution) {
   Shim& shim = hooked.shim();
   // If the driver would fail the call, the call is forwarded so that it gives its own error.
   if (shim.free_wait.ProbeError() != CUDA_SUCCESS) return;
-  const Address address = shim.pool.slabs().Reuse(cache, block, cache_request.flags);
-  if (address == Address{}) return AllocateInNewSlab(hooked, cache, block, cache_request);
-  cache_request.write_outputs(address);
+  const Address address = shim.pool.slabs().Reuse(cache, block, substitution.flags);
+  if (address == Address{}) return AllocateInNewSlab(hooked, cache, block, substitution);
+  substitution.write_outputs(address);
   hooked.Succeed();
   NoteSuccess(shim.ledger(), block);
 }
@@ -116,7 +117,7 @@ void AllocateFromCache(HookedCall& hooked, SlabCache& cache, const Block& block,
 }  // namespace
 
 void AllocateThroughPool(HookedCall& hooked, int device, Block& block, ReadAllocation read,
-                         const CacheRequest* cache_request) {
+                         const Substitution* substitution) {
   Shim& shim = hooked.shim();
   // With no context, or no such GPU, the driver has an error to give.
   if (!shim.ledger().HasDevice(device) || HeapRanOut()) return;
@@ -134,8 +135,17 @@ void AllocateThroughPool(HookedCall& hooked, int device, Block& block, ReadAlloc
   hooked.request.is_allocation = true;
   // Pinning does not count as work: a process that only pins memory has made a context for nothing.
   if (!IsPinned(block.kind)) hooked.NoteWork();
-  if (SlabCache* const cache = cache_request != nullptr ? shim.pool.caches().For(block) : nullptr)
-    return AllocateFromCache(hooked, *cache, block, *cache_request);
+  if (shim.may_spill && substitution != nullptr) [[unlikely]] {
+    if (hooked.attempt().spill == Attempt::Spill::kNow) {
+      AllocateSpilled(hooked, block, substitution->write_outputs);
+      if (hooked.result() == CUDA_SUCCESS) NoteSuccess(shim.ledger(), block);
+      return;
+    }
+    AllowSpill(hooked, block);
+  }
+  const bool may_reuse = substitution != nullptr && substitution->may_reuse;
+  if (SlabCache* const cache = may_reuse ? shim.pool.caches().For(block) : nullptr)
+    return AllocateFromCache(hooked, *cache, block, *substitution);
 
   PrepareDriverCall(hooked, block);
   // A stream-ordered call must not wait for the GPU unless it would fail.
@@ -151,11 +161,11 @@ void AllocateThroughPool(HookedCall& hooked, int device, Block& block, ReadAlloc
 }
 
 void AllocateInContext(HookedCall& hooked, Kind kind, Bytes size, ReadAllocation read,
-                       const CacheRequest* cache_request) {
+                       const Substitution* substitution) {
   const DriverQueries& driver = hooked.shim().driver;
   Block block{.size = size, .context = HandleOf(driver.CurrentContext()), .kind = kind};
   const int device = block.context != Handle{} ? driver.DeviceOfCurrentContext() : -1;
-  AllocateThroughPool(hooked, device, block, read, cache_request);
+  AllocateThroughPool(hooked, device, block, read, substitution);
 }
 
 }  // namespace cumemshim

@@ -12,22 +12,23 @@ namespace cumemshim {
 // Reads the call's outputs once it has succeeded.
 using ReadAllocation = absl::FunctionRef<Allocation()>;
 
-// A hook passes this to let a slab cache answer the call in the driver's place.
-struct CacheRequest {
+// A hook passes this to let a slab cache or host RAM answer the call in the driver's place.
+struct Substitution {
   // Pinned blocks share a slab only if their flags are the same.
   unsigned flags = 0;
   // Writes the call's outputs.
   absl::FunctionRef<void(Address)> write_outputs;
+  bool may_reuse = true;  // It is false if only a call that has failed is to be answered so.
 };
 
 // Makes an allocation call and records its block. The caller sets the block's kind and size, and
 // its context and CUDA pool if it has them. This function fills in the rest.
 void AllocateThroughPool(HookedCall& hooked, int device, Block& block, ReadAllocation read,
-                         const CacheRequest* cache_request = nullptr);
+                         const Substitution* substitution = nullptr);
 
 // Does the same for a block that belongs to the current context.
 void AllocateInContext(HookedCall& hooked, Kind kind, Bytes size, ReadAllocation read,
-                       const CacheRequest* cache_request = nullptr);
+                       const Substitution* substitution = nullptr);
 
 // Records an object that the call has made.
 void RecordObject(HookedCall& hooked, Kind kind, Address handle, Bytes size = 0);

@@ -14,11 +14,15 @@
 #include "shim/intercept/hooked_call.h"
 #include "shim/intercept/intercept.h"
 #include "shim/intercept/slabs.h"
+#include "shim/intercept/spill.h"
 #include "shim/os/guard.h"
 #include "shim/reporting/alerts.h"
 
 namespace cumemshim {
 namespace {
+
+// Rows of this alignment suit every GPU's textures and copies.
+constexpr Bytes kSpilledPitch = 512;
 
 // The driver does not say whether a free waited for the GPU, and asking would disturb it. But a
 // free does little except make kernel requests and unmap host pages, so other time is waiting.
@@ -36,7 +40,7 @@ bool WouldCrashCupti(Shim& shim, Address address, CUstream stream) {
   if (!shim.audit.running()) return false;
   const Bookkeeping active(true);
   const std::optional<Block> block = shim.pool.tracker().Find(address);
-  return block && block->kind == Kind::kDevice && !block->IsSubBlock() &&
+  return block && block->kind == Kind::kDevice && !block->IsSubBlock() && !block->IsSpilled() &&
          !shim.driver.IsCapturing(stream);
 }
 
@@ -61,6 +65,8 @@ void FreeThroughPool(HookedCall& hooked, Address address, Kind family,
   const SiteId site = hooked.Site(Kind::kFree, 0);
   const std::optional<Block> block =
       shim.pool.tracker().Free(address, site, [&](const Block* known) {
+        if (family == Kind::kDevice && known != nullptr && known->IsSpilled()) [[unlikely]]
+          return FreeSpilled(hooked, address, *known, stream);
         if (family != Kind::kOther &&
             (known != nullptr ? known->IsSubBlock() : IsInSlab(shim.pool.caches(), address)))
           return FreeInSlab(hooked, known, family, stream);
@@ -78,7 +84,7 @@ void FreeThroughPool(HookedCall& hooked, Address address, Kind family,
   } else if (block && hooked.result() == CUDA_SUCCESS) {
     shim.rejected_frees.Forget(address);
     hooked.CountTime(site, may_wait && WaitedForGpu(hooked, *block));
-    if (may_wait)
+    if (may_wait && !block->IsSpilled())
       shim.pool.estimator().CheckRelease(address, *block, hooked.marker.outcome.released);
     shim.fallback.Refresh(block->device);
   }
@@ -99,13 +105,13 @@ CUresult AllocateArray(const Call& call, Array* out, Bytes size) {
 CUresult Allocate(const Call& call, Kind kind, CUdeviceptr* out, size_t size) {
   return Intercept(call, Purpose::kContext, [&](HookedCall& hooked) {
     const auto write_outputs = [&](Address address) { *out = Index(address); };
-    const CacheRequest cache_request{.write_outputs = write_outputs};
+    const Substitution substitution{.write_outputs = write_outputs};
     AllocateInContext(
         hooked, kind, size,
         [&] {
           return Allocation{Address{*out}, size};
         },
-        out != nullptr ? &cache_request : nullptr);
+        out != nullptr ? &substitution : nullptr);
   });
 }
 
@@ -113,9 +119,13 @@ CUresult AllocatePitched(const Call& call, CUdeviceptr* out, size_t* pitch, size
                          size_t height, unsigned element) {
   return Intercept(call, Purpose::kContext, [&](HookedCall& hooked) {
     Shim& shim = hooked.shim();
-    const bool may_reuse = shim.pool.caches().enabled() && out != nullptr && pitch != nullptr;
+    const bool has_outputs = out != nullptr && pitch != nullptr;
+    const bool may_reuse = shim.pool.caches().enabled() && has_outputs;
     const PitchCache::Row row{hooked.Device(), width, element};
-    const Bytes known = may_reuse ? shim.pitches.Find(row) : 0;
+    const Bytes known = hooked.attempt().spill == Attempt::Spill::kNow
+                            ? RoundUp(width, kSpilledPitch)
+                        : may_reuse ? shim.pitches.Find(row)
+                                    : 0;
     const auto read = [&] {
       if (may_reuse) shim.pitches.Add(row, *pitch);
       return Allocation{Address{*out}, *pitch * height};
@@ -124,9 +134,9 @@ CUresult AllocatePitched(const Call& call, CUdeviceptr* out, size_t* pitch, size
       *out = Index(address);
       *pitch = known;
     };
-    const CacheRequest cache_request{.write_outputs = write_outputs};
+    const Substitution substitution{.write_outputs = write_outputs, .may_reuse = known != 0};
     AllocateInContext(hooked, Kind::kDevice, SaturatingMul(known != 0 ? known : width, height),
-                      read, known != 0 ? &cache_request : nullptr);
+                      read, has_outputs ? &substitution : nullptr);
   });
 }
 
@@ -135,14 +145,14 @@ CUresult AllocateHost(const Call& call, void** out, size_t size, std::optional<u
     const auto write_outputs = [&](Address address) {
       *out = reinterpret_cast<void*>(Index(address));
     };
-    const CacheRequest cache_request{flags.value_or(kNoHostFlags), write_outputs};
+    const Substitution substitution{flags.value_or(kNoHostFlags), write_outputs};
     const bool may_reuse = out != nullptr && flags.value_or(0) < kNoHostFlags;
     AllocateInContext(
         hooked, Kind::kPinned, size,
         [&] {
           return Allocation{AddressOf(*out), size};
         },
-        may_reuse ? &cache_request : nullptr);
+        may_reuse ? &substitution : nullptr);
   });
 }
 

@@ -20,6 +20,7 @@
 #include "shim/intercept/intercept.h"
 #include "shim/intercept/layout_check.h"
 #include "shim/intercept/slabs.h"
+#include "shim/intercept/spill.h"
 #include "shim/os/guard.h"
 #include "shim/reporting/reference_check.h"
 
@@ -83,7 +84,7 @@ void NotePrimary(HookedCall& hooked, CUdevice device, CUcontext context) {
 
 void OpenCaches(SlabCaches& caches, FreeWait& free_wait, CUcontext context, CUdevice device) {
   caches.Open(HandleOf(context), device,
-              [&](const SlabCache& vacant) { free_wait.ForgetDummy(vacant); });
+              [&](const SlabCache& vacant) { free_wait.Forget(vacant); });
 }
 
 // Forwards a call that may drop the last reference to a primary context; only the driver knows.
@@ -102,6 +103,7 @@ void ForwardRelease(HookedCall& hooked, int first_device, int end_device,
   for (const auto& [device, figures] : before) {
     if (!shim.driver.PrimaryContextIsActive(device)) shim.contexts.PrimaryEnded(device, figures);
   }
+  CollectSpilled(hooked);
 }
 
 void ForwardContextDestroy(HookedCall& hooked, CUcontext context) {
@@ -113,6 +115,7 @@ void ForwardContextDestroy(HookedCall& hooked, CUcontext context) {
   hooked.marker.intent.ends_context = true;
   ForwardDestroy(hooked, Kind::kContext, AddressOf(context));
   if (hooked.CallDriverOnce()) shim.contexts.Destroyed(HandleOf(context), *known, before);
+  CollectSpilled(hooked);
 }
 
 }  // namespace
@@ -208,9 +211,12 @@ CUresult SubmitWork(const Call& call, CUfunction kernel) {
     Shim& shim = hooked.shim();
     if (!shim.may_refuse)
       hooked.marker.intent.heap_size = shim.device_heap_size.load(std::memory_order_relaxed);
+    if (shim.may_spill) [[unlikely]]
+      TidySpilled(hooked);
     hooked.NoteWork();
     shim.contexts.NoteLaunch();
-    shim.ledger().CountLaunch();
+    // Filling a new block with zeroes is part of making it, and no progress of the program's.
+    if (kernel != nullptr) shim.ledger().CountLaunch();
   });
 }
 

@@ -101,23 +101,24 @@ void RecordGraphAllocation(HookedCall& hooked, int device, Address address, Byte
                                                  .device = static_cast<std::int8_t>(device)});
 }
 
-CUresult BeginCapture(const Call& call) {
-  ExpectCaptures();
-  return call.forward();
-}
-
-CUresult BeginCaptureInto(const Call& call, CUstream stream, CUgraph graph) {
-  ExpectCaptures();
-  return Intercept(call, Purpose::kObjects, [&](HookedCall& hooked) {
-    if (hooked.CallDriverOnce()) hooked.shim().capture_targets.Set(stream, graph);
+CUresult BeginCapture(const Call& call, CUstream stream, CUgraph target) {
+  ExpectCapture();
+  const CUresult result = Intercept(call, Purpose::kObjects, [&](HookedCall& hooked) {
+    if (hooked.CallDriverOnce()) hooked.shim().captures.Add(stream, target);
   });
+  if (result != CUDA_SUCCESS) --open_captures;
+  return result;
 }
 
 CUresult EndCapture(const Call& call, CUstream stream, const CUgraph* out) {
   return Intercept(call, Purpose::kObjects, [&](HookedCall& hooked) {
-    if (!hooked.CallDriverOnce()) return;
-    CUgraph target = hooked.shim().capture_targets.Take(stream);
-    if (out != nullptr && *out != target) RecordObject(hooked, Kind::kGraph, AddressOf(*out));
+    Shim& shim = hooked.shim();
+    // A capture that was invalidated ends with an error.
+    const bool succeeded = hooked.CallDriverOnce();
+    if (!succeeded && shim.driver.IsCapturing(stream)) return;
+    CUgraph target = shim.captures.Remove(stream);
+    if (succeeded && out != nullptr && *out != target)
+      RecordObject(hooked, Kind::kGraph, AddressOf(*out));
   });
 }
 

@@ -62,6 +62,8 @@ CUresult VirtualCreate(const Call& call, CUmemGenericAllocationHandle* out, size
                        const CUmemAllocationProp* properties);
 CUresult VirtualRelease(const Call& call, CUmemGenericAllocationHandle handle);
 CUresult VirtualRetain(const Call& call, CUmemGenericAllocationHandle* out, void* inside);
+CUresult VirtualProperties(const Call& call, CUmemAllocationProp* out,
+                           CUmemGenericAllocationHandle handle);
 CUresult VirtualMap(const Call& call, CUdeviceptr at, size_t size,
                     CUmemGenericAllocationHandle handle);
 CUresult VirtualUnmap(const Call& call, CUdeviceptr at, size_t size);
@@ -84,8 +86,7 @@ CUresult IpcClose(const Call& call, CUdeviceptr pointer);
 CUresult PoolImportPointer(const Call& call, CUdeviceptr* out);
 
 // These are in graph_hooks.cc.
-CUresult BeginCapture(const Call& call);
-CUresult BeginCaptureInto(const Call& call, CUstream stream, CUgraph graph);
+CUresult BeginCapture(const Call& call, CUstream stream, CUgraph target = nullptr);
 CUresult EndCapture(const Call& call, CUstream stream, const CUgraph* out);
 CUresult GraphAddAllocation(const Call& call, const CUDA_MEM_ALLOC_NODE_PARAMS* node);
 CUresult GraphAddNode(const Call& call, const void* parameters);

@@ -67,7 +67,14 @@ CUresult AllocateAsync(const Call& call, CUdeviceptr* out, size_t size, CUmemory
       if (hooked.CallDriverOnce()) RecordGraphAllocation(hooked, device, Address{*out}, size);
       return;
     }
-    AllocateThroughPool(hooked, device, block, [&] { return Allocation{Address{*out}, size}; });
+    const auto write_outputs = [&](Address address) { *out = Index(address); };
+    const Substitution substitution{.write_outputs = write_outputs, .may_reuse = false};
+    AllocateThroughPool(
+        hooked, device, block,
+        [&] {
+          return Allocation{Address{*out}, size};
+        },
+        &substitution);
   });
 }
 

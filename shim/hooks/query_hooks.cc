@@ -2,7 +2,8 @@
 //
 // Under a budget the GPU looks only as large as the budget, so that programs which size themselves
 // fit, and idle slabs count as free. In a pool mode the driver knows only the slab, so an answer
-// about a pointer is rewritten to describe its sub-block.
+// about a pointer is rewritten to describe its sub-block. A block that has spilled to host RAM is
+// described as the device memory that the program asked for.
 #include <cuda.h>
 
 #include <algorithm>
@@ -16,6 +17,7 @@
 #include "shim/hooks/handlers.h"
 #include "shim/intercept/hooked_call.h"
 #include "shim/intercept/intercept.h"
+#include "shim/intercept/spill.h"
 #include "shim/os/log.h"
 #include "shim/os/rate_limiter.h"
 
@@ -25,14 +27,17 @@ namespace {
 // No allocation lies in the first page.
 constexpr CUdeviceptr kUnmappedAddress = 512;
 
-// Calls `work` with the sub-block that the pointer is in, if there is one. For a free part of a
-// slab the driver is asked about an address that it does not know, so that it answers as it would
-// for freed memory.
+// Calls `work` with the sub-block or the spilled block that the pointer is in, if there is one. For
+// a free part of a slab the driver is asked about an address that it does not know, so that it
+// answers as it would for freed memory.
 template <typename Work>
 CUresult InterceptPointerQuery(const Call& call, CUdeviceptr& pointer, const Work& work) {
   Shim* const shim = CudaShim();
-  if (shim == nullptr || !shim->pool.caches().enabled()) return call.forward();
+  if (shim == nullptr || (!shim->pool.caches().enabled() && !shim->may_spill))
+    return call.forward();
   return Intercept(call, Purpose::kObjects, [&](HookedCall& hooked) {
+    if (const std::optional<PlacedBlock> spilled = SpilledAround(*shim, Address{pointer}))
+      return work(hooked, *spilled);
     bool is_in_slab = false;
     if (const std::optional<PlacedBlock> sub_block =
             shim->pool.slabs().SubBlockAround(Address{pointer}, is_in_slab)) {
@@ -43,13 +48,24 @@ CUresult InterceptPointerQuery(const Call& call, CUdeviceptr& pointer, const Wor
   });
 }
 
-void CorrectAttribute(const SlabCaches& caches, const PlacedBlock& sub_block,
+void CorrectAttribute(const SlabCaches& caches, const PlacedBlock& placed,
                       CUpointer_attribute attribute, void* answer) {
-  const auto set = [&](std::uint64_t value) { std::memcpy(answer, &value, sizeof(value)); };
-  const Placement placement = sub_block.block.placement;
-  if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) set(Index(sub_block.address));
-  if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE) set(sub_block.block.size);
-  if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) set(caches.Of(placement).BufferIdOf(placement));
+  const auto set = [&](CUpointer_attribute which, auto value) {
+    if (attribute == which) std::memcpy(answer, &value, sizeof(value));
+  };
+  const Block& block = placed.block;
+  if (placed.address != Address{}) {
+    set(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, placed.address);
+    set(CU_POINTER_ATTRIBUTE_RANGE_SIZE, block.size);
+  }
+  if (block.IsSpilled()) {
+    set(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, unsigned{CU_MEMORYTYPE_DEVICE});
+    set(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, int{block.device});
+    set(CU_POINTER_ATTRIBUTE_HOST_POINTER, Address{});
+    set(CU_POINTER_ATTRIBUTE_CONTEXT, block.context);
+  } else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) {
+    set(attribute, caches.Of(block.placement).BufferIdOf(block.placement));
+  }
 }
 
 }  // namespace
@@ -84,7 +100,8 @@ CUresult TotalMemory(const Call& call, size_t* total, CUdevice device) {
 CUresult AddressRange(const Call& call, CUdeviceptr* base, size_t* size, CUdeviceptr& pointer) {
   return InterceptPointerQuery(call, pointer,
                                [&](HookedCall& hooked, const PlacedBlock& sub_block) {
-                                 if (!hooked.CallDriverOnce()) return;
+                                 if (!hooked.CallDriverOnce() || sub_block.address == Address{})
+                                   return;
                                  if (base != nullptr) *base = Index(sub_block.address);
                                  if (size != nullptr) *size = sub_block.block.size;
                                });
@@ -103,6 +120,7 @@ CUresult PointerAttributes(const Call& call, unsigned count, const CUpointer_att
 CUresult IpcExport(const Call& call, CUdeviceptr& pointer) {
   return InterceptPointerQuery(
       call, pointer, [&](HookedCall& hooked, const PlacedBlock& sub_block) {
+        if (sub_block.block.IsSpilled()) return RefuseToShareSpilled(hooked, "cudaIpcGetMemHandle");
         const Placement placement = sub_block.block.placement;
         if (sub_block.block.kind != Kind::kDevice ||
             hooked.shim().pool.caches().Of(placement).Export(placement))

@@ -7,6 +7,7 @@
 #include "shim/hooks/handlers.h"
 #include "shim/intercept/hooked_call.h"
 #include "shim/intercept/intercept.h"
+#include "shim/intercept/spill.h"
 #include "shim/os/exported_descriptor.h"
 
 namespace cumemshim {
@@ -23,9 +24,23 @@ CUresult VirtualCreate(const Call& call, CUmemGenericAllocationHandle* out, size
     // There need be no current context: the properties alone say where the memory is.
     const std::optional<int> gpu = GpuAt(properties->location);
     Block block{.size = size, .kind = gpu ? Kind::kVirtual : Kind::kHostVirtual};
-    AllocateThroughPool(hooked, gpu.value_or(0), block, [&] {
-      return Allocation{Address{*out}, size};
-    });
+    const auto write_outputs = [&](Address handle) { *out = Index(handle); };
+    const Substitution substitution{.write_outputs = write_outputs, .may_reuse = false};
+    AllocateThroughPool(
+        hooked, gpu.value_or(0), block,
+        [&] {
+          return Allocation{Address{*out}, size};
+        },
+        &substitution);
+  });
+}
+
+CUresult VirtualProperties(const Call& call, CUmemAllocationProp* out,
+                           CUmemGenericAllocationHandle handle) {
+  return Intercept(call, Purpose::kObjects, [&](HookedCall& hooked) {
+    const std::optional<Block> block = MemoryOf(hooked).Find(Handle{handle});
+    if (block && block->IsSpilled() && hooked.CallDriverOnce())
+      out->location = {CU_MEM_LOCATION_TYPE_DEVICE, block->device};
   });
 }
 
@@ -67,6 +82,9 @@ CUresult VirtualImport(const Call& call, CUmemGenericAllocationHandle* out) {
 CUresult VirtualExport(const Call& call, const void* out, CUmemGenericAllocationHandle handle,
                        CUmemAllocationHandleType type) {
   return Intercept(call, Purpose::kObjects, [&](HookedCall& hooked) {
+    if (const std::optional<Block> block = MemoryOf(hooked).Find(Handle{handle});
+        block && block->IsSpilled())
+      return RefuseToShareSpilled(hooked, "cuMemExportToShareableHandle");
     if (!hooked.CallDriverOnce() || type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) return;
     const int descriptor = *static_cast<const int*>(out);
     if (TagAsExported(descriptor))

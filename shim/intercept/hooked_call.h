@@ -11,6 +11,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
 #include "shim/core/shim.h"
+#include "shim/intercept/oom_policy.h"
 #include "shim/kernel/call_marker.h"
 #include "shim/os/guard.h"
 
@@ -31,6 +32,7 @@ struct CallRequest {
   Cause cause = Cause::kUnknown;     // It is the cause of a failure, where the hook knows it.
   const void* registered_pages = nullptr;  // These are the program's own, which the call pins.
   CUfunction kernel = nullptr;
+  bool can_spill = false;
 };
 
 // One attempt at one of the program's calls, from the hook to its result. Whatever happens in our
@@ -39,8 +41,8 @@ struct CallRequest {
 class HookedCall {
  public:
   // Memory that the kernel gives during the call is counted as `purpose`.
-  HookedCall(Shim& shim, const Call& call, Purpose purpose, bool is_retry)
-      : marker(purpose, std::nullopt), shim_(shim), call_(call), is_retry_(is_retry) {
+  HookedCall(Shim& shim, const Call& call, Purpose purpose, Attempt attempt)
+      : marker(purpose, std::nullopt), shim_(shim), call_(call), attempt_(attempt) {
     if (shim.may_refuse) AllowRefusalsOnCurrentDevice();
   }
   HookedCall(const HookedCall&) = delete;
@@ -129,7 +131,8 @@ class HookedCall {
   Shim& shim() const { return shim_; }
   std::optional<CUresult> result() const { return result_; }
   std::uint64_t nanoseconds() const { return nanoseconds_; }
-  bool is_retry() const { return is_retry_; }
+  bool is_retry() const { return attempt_.number != 0; }
+  Attempt attempt() const { return attempt_; }
 
   CallMarker marker;
   CallRequest request;
@@ -142,7 +145,7 @@ class HookedCall {
 
   Shim& shim_;
   const Call& call_;
-  const bool is_retry_;
+  const Attempt attempt_;
   std::optional<CUresult> result_;
   std::optional<SiteId> site_;
   int* const errno_slot_ = &errno;

@@ -91,6 +91,9 @@ HOOK(cuMemCreate,
 HOOK(cuMemRelease, (CUmemGenericAllocationHandle handle), (handle), VirtualRelease(call, handle))
 HOOK(cuMemRetainAllocationHandle, (CUmemGenericAllocationHandle* out, void* inside), (out, inside),
      VirtualRetain(call, out, inside))
+HOOK(cuMemGetAllocationPropertiesFromHandle,
+     (CUmemAllocationProp* out, CUmemGenericAllocationHandle handle), (out, handle),
+     VirtualProperties(call, out, handle))
 HOOK(cuMemMap,
      (CUdeviceptr at, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
       unsigned long long flags),
@@ -226,16 +229,16 @@ WORDS(cuSurfObjectDestroy, DestroyObject(call, Kind::kSurface, Address{a}))
 // Graphs.
 WORDS(cuGraphCreate, CreateObject(call, Kind::kGraph, As<void*>(a)))
 WORDS(cuGraphClone, CreateObject(call, Kind::kGraph, As<void*>(a)))
-WORDS(cuStreamBeginCapture, BeginCapture(call))
-WORDS(cuStreamBeginCapture_ptsz, BeginCapture(call))
-WORDS(cuStreamBeginCapture_v2, BeginCapture(call))
-WORDS(cuStreamBeginCapture_v2_ptsz, BeginCapture(call))
-WORDS(cuStreamBeginCaptureToGraph, BeginCaptureInto(call, As<CUstream>(a), As<CUgraph>(b)))
+WORDS(cuStreamBeginCapture, BeginCapture(call, As<CUstream>(a)))
+WORDS(cuStreamBeginCapture_ptsz, BeginCapture(call, PerThread(As<CUstream>(a))))
+WORDS(cuStreamBeginCapture_v2, BeginCapture(call, As<CUstream>(a)))
+WORDS(cuStreamBeginCapture_v2_ptsz, BeginCapture(call, PerThread(As<CUstream>(a))))
+WORDS(cuStreamBeginCaptureToGraph, BeginCapture(call, As<CUstream>(a), As<CUgraph>(b)))
 WORDS(cuStreamBeginCaptureToGraph_ptsz,
-      BeginCaptureInto(call, PerThread(As<CUstream>(a)), As<CUgraph>(b)))
-WORDS(cuStreamBeginRecaptureToGraph, BeginCaptureInto(call, As<CUstream>(a), As<CUgraph>(c)))
+      BeginCapture(call, PerThread(As<CUstream>(a)), As<CUgraph>(b)))
+WORDS(cuStreamBeginRecaptureToGraph, BeginCapture(call, As<CUstream>(a), As<CUgraph>(c)))
 WORDS(cuStreamBeginRecaptureToGraph_ptsz,
-      BeginCaptureInto(call, PerThread(As<CUstream>(a)), As<CUgraph>(c)))
+      BeginCapture(call, PerThread(As<CUstream>(a)), As<CUgraph>(c)))
 WORDS(cuStreamEndCapture, EndCapture(call, As<CUstream>(a), As<CUgraph*>(b)))
 WORDS(cuStreamEndCapture_ptsz, EndCapture(call, PerThread(As<CUstream>(a)), As<CUgraph*>(b)))
 HOOK(cuGraphDestroy, (CUgraph graph), (graph), GraphDestroy(call, graph))

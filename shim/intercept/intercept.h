@@ -18,14 +18,11 @@ template <typename Work>
 CUresult Intercept(const Call& call, Purpose purpose, const Work& work) {
   Shim* const shim = InBookkeeping() ? nullptr : CudaShim();
   if (shim == nullptr) return call.forward();
-  for (int attempt = 0;; ++attempt) {
-    HookedCall hooked(*shim, call, purpose, /*is_retry=*/attempt != 0);
+  for (Attempt attempt;; ++attempt.number) {
+    HookedCall hooked(*shim, call, purpose, attempt);
     Guard([&] { work(hooked); });
     const CUresult result = hooked.Finish();
-    if (!hooked.RanShort()) return result;
-    const OomAction action = HandleShortage(hooked, attempt);
-    if (action != OomAction::kRetry)
-      return action == OomAction::kSubstitute ? CUDA_SUCCESS : result;
+    if (!hooked.RanShort() || !HandleShortage(hooked, attempt)) return result;
   }
 }
 

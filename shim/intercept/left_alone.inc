@@ -32,6 +32,6 @@ LEFT_ALONE("they use only a little of the host's heap",
            "cuDeviceRegisterAsyncNotification|cuLogsRegisterCallback|cuCoredumpRegister(Start|Complete)Callback")
 LEFT_ALONE("they only describe or ask",
            "cuFuncIsLoaded|cuModuleGetLoadingMode|cuGraphMem(Alloc|Free)NodeGetParams|"
-           "cuGraphNodeFindInClone|cuMemGetAllocation(Granularity|PropertiesFromHandle)|"
+           "cuGraphNodeFindInClone|cuMemGetAllocationGranularity|"
            "cuTensorMap(Encode[A-Za-z0-9]+|ReplaceAddress|SetAllocationClass)")
 // clang-format on

@@ -3,22 +3,15 @@
 #include <array>
 
 #include "shim/intercept/pressure_callback.h"
+#include "shim/intercept/reclaim.h"
 #include "shim/intercept/slabs.h"
+#include "shim/intercept/spill.h"
 #include "shim/os/large_stack.h"
 #include "shim/reporting/alerts.h"
+#include "shim/reporting/retry_tracker.h"
 
 namespace cumemshim {
 namespace {
-
-// Returns whether committed memory fell.
-bool TrimCudaPools(Shim& shim, int device) {
-  const CommittedAccount& account = shim.ledger().account(device);
-  const Bytes before = account.committed();
-  if (account.Read().now.pool_idle == 0) return false;
-  shim.fallback.TrimPools(device);
-  shim.driver.TrimGraphs(device);
-  return account.committed() < before;
-}
 
 // Returns the limit that a request for GPU memory ran into, as it stands now.
 Usage UsageOfLimit(const CommittedAccount& account, const Denial& denial) {
@@ -82,6 +75,28 @@ Event DescribeOom(HookedCall& hooked) {
   return event;
 }
 
+FailedRequest DescribeFailure(const HookedCall& hooked) {
+  const CallMarker& marker = hooked.marker;
+  const Region& region = hooked.shim().region;
+  const SiteId site = marker.intent.site.value_or(SiteId::kUnknown);
+  const SiteRecord& record = region.sites[Index(site)];
+  return {.attempt = hooked.attempt().number,
+          .device = hooked.Device(),
+          .is_allocation = hooked.request.is_allocation,
+          .creates_context = marker.intent.creates_context,
+          .pins_on_host = marker.intent.pins_on_host,
+          .asked_for_spare_room = hooked.request.asks_for_spare_room,
+          .cause = hooked.request.cause,
+          .denial = marker.outcome.denial,
+          .can_spill = hooked.request.can_spill,
+          .bytes = hooked.request.bytes,
+          .site = site,
+          // PyTorch does not try again during a capture, and the program's own pool never need.
+          .is_for_cache = record.makes_segments && record.framework != Framework::kOwnPool &&
+                          open_captures == 0,
+          .launches = region.progress.Read().launches};
+}
+
 // Runs `work` under a Guard. It is false if our own code fails there.
 bool Guarded(absl::FunctionRef<bool()> work) {
   bool result = false;
@@ -91,12 +106,18 @@ bool Guarded(absl::FunctionRef<bool()> work) {
 
 }  // namespace
 
-OomAction HandleShortage(HookedCall& hooked, int attempt) {
+bool HandleShortage(HookedCall& hooked, Attempt& attempt) {
   const CallMarker& marker = hooked.marker;
+  Shim& shim = hooked.shim();
   if (hooked.result() != CUDA_ERROR_OUT_OF_MEMORY) {
     if (hooked.request.is_allocation && marker.outcome.warning)
       CallPressureCallback(marker.outcome.warning->AsEvent());
-    return OomAction::kGiveUp;
+    return false;
+  }
+  // The GPU has one more turn, in which no headroom is kept.
+  if (attempt.spill == Attempt::Spill::kNow) {
+    attempt.spill = Attempt::Spill::kFailed;
+    return true;
   }
 
   // Describing a failure may walk every block, so it waits until making room has failed.
@@ -108,7 +129,13 @@ OomAction HandleShortage(HookedCall& hooked, int attempt) {
     return Guarded([&] { return ReleaseIdleSlabs(hooked, device); });
   };
   const auto trim = [&](int device) {
-    return Guarded([&] { return TrimCudaPools(hooked.shim(), device); });
+    return Guarded([&] { return TrimCudaPools(shim, device) != 0; });
+  };
+  const auto reclaim = [&](int device) {
+    return shim.settings().on_oom.reclaim && Guarded([&] { return Reclaim(hooked, device); });
+  };
+  const auto has_room = [&](Bytes bytes) {
+    return Guarded([&] { return HasRoomToSpill(hooked, bytes); });
   };
   const auto call_back = [&] {
     describe();
@@ -119,20 +146,31 @@ OomAction HandleShortage(HookedCall& hooked, int attempt) {
   const ReleaseSlabsPolicy release_slabs(release);
   const TrimPoolsPolicy trim_pools(trim);
   const PressureCallbackPolicy pressure_callback(call_back);
-  const std::array<const OomPolicy*, 3> policies = {&release_slabs, &trim_pools,
-                                                    &pressure_callback};
+  const ReclaimPolicy reclaim_idle(reclaim);
+  const SpillPolicy spill(has_room, spill_memory);
+  const std::array<const OomPolicy*, 5> policies = {&release_slabs, &trim_pools, &reclaim_idle,
+                                                    &pressure_callback, &spill};
 
   const ErrnoKeeper keep_errno;
-  const OomAction action =
-      ApplyOomPolicies(policies, {.attempt = attempt,
-                                  .device = hooked.Device(),
-                                  .is_allocation = hooked.request.is_allocation,
-                                  .creates_context = marker.intent.creates_context,
-                                  .pins_on_host = marker.intent.pins_on_host,
-                                  .asked_for_spare_room = hooked.request.asks_for_spare_room,
-                                  .cause = hooked.request.cause,
-                                  .denial = marker.outcome.denial});
-  if (action != OomAction::kGiveUp) return action;
+  const FailedRequest request = DescribeFailure(hooked);
+  const OomAction action = ApplyOomPolicies(policies, request);
+  if (action == OomAction::kSubstitute) attempt.spill = Attempt::Spill::kNow;
+  if (action == OomAction::kSubstitute || action == OomAction::kRetry) return true;
+  if (action == OomAction::kBounce) {
+    // If the cache's retry fails too, it is then known to be the last.
+    Guard([&] {
+      retry_tracker.Failed({.type = EventType::kOom,
+                            .device = request.device,
+                            .site = request.site,
+                            .requested = request.bytes},
+                           hooked.request.kind, /*will_retry=*/true, shim.ledger());
+    });
+    return false;
+  }
+  if (marker.intent.headroom != 0) {
+    attempt.spill = Attempt::Spill::kFailed;
+    return true;
+  }
   describe();
   if (event) {
     const Event& oom = *event;
@@ -140,7 +178,7 @@ OomAction HandleShortage(HookedCall& hooked, int attempt) {
       RunOnLargeStack([&] { AlertOutOfMemory(hooked.shim(), oom, hooked.request.kind); });
     });
   }
-  return action;
+  return false;
 }
 
 }  // namespace cumemshim

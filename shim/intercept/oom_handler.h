@@ -8,7 +8,8 @@
 namespace cumemshim {
 
 // Takes a finished call that failed or crossed the warning line. It may run the program's pressure
-// callback, so it is not to be called under a Guard.
-[[gnu::noinline]] OomAction HandleShortage(HookedCall& hooked, int attempt);
+// callback, so it is not to be called under a Guard. Returns whether to make the call again, as
+// `attempt` then describes.
+[[gnu::noinline]] bool HandleShortage(HookedCall& hooked, Attempt& attempt);
 
 }  // namespace cumemshim

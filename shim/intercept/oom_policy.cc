@@ -34,4 +34,29 @@ OomAction PressureCallbackPolicy::OnOutOfMemory(const FailedRequest& request) co
   return RetryIf(request.is_allocation && call_back_());
 }
 
+OomAction ReclaimPolicy::OnOutOfMemory(const FailedRequest& request) const {
+  // Other threads may take what comes back, again and again, and a later policy must get its turn.
+  constexpr int kMaxAttempts = 16;
+  return RetryIf(request.MayFitAfterRelease() && !request.pins_on_host &&
+                 request.attempt < kMaxAttempts && reclaim_(request.device));
+}
+
+OomAction SpillPolicy::OnOutOfMemory(const FailedRequest& request) const {
+  if (!request.can_spill || !request.MayFitAfterRelease()) return OomAction::kGiveUp;
+  const bool is_probing = !request.is_for_cache && request.site == memory_.probing_site &&
+                          request.launches == memory_.probed_at && request.bytes < memory_.probed;
+  if (is_probing) return OomAction::kGiveUp;
+  if (!has_room_(request.bytes)) {
+    memory_.probing_site = request.site;
+    memory_.probed = request.bytes;
+    memory_.probed_at = request.launches;
+    return OomAction::kGiveUp;
+  }
+  // A cache that asks for less than before is still backing off, as XLA's does.
+  const bool is_caches_retry = memory_.bounced != 0 && request.bytes >= memory_.bounced;
+  if (!request.is_for_cache || is_caches_retry) return OomAction::kSubstitute;
+  memory_.bounced = request.bytes;
+  return OomAction::kBounce;
+}
+
 }  // namespace cumemshim

@@ -4,6 +4,7 @@
 // test.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -12,6 +13,14 @@
 #include "shim/kernel/call_marker.h"
 
 namespace cumemshim {
+
+// Says which try at a call this is.
+struct Attempt {
+  enum class Spill : std::uint8_t { kNotYet, kNow, kFailed };
+
+  int number = 0;  // It counts from 0.
+  Spill spill = Spill::kNotYet;
+};
 
 // What the policies are told about a failure.
 struct FailedRequest {
@@ -23,6 +32,11 @@ struct FailedRequest {
   bool asked_for_spare_room = false;
   Cause cause = Cause::kUnknown;  // It is known only for failures that more room would not mend.
   std::optional<Denial> denial;
+  bool can_spill = false;  // Host RAM can stand in for what it asked for, and has not been tried.
+  Bytes bytes = 0;
+  SiteId site = SiteId::kUnknown;
+  bool is_for_cache = false;   // A caching allocator is asking, which tries again by itself.
+  std::uint64_t launches = 0;  // The program has launched this many kernels.
 
   // Returns whether the same call could succeed once memory has been given back.
   bool MayFitAfterRelease() const {
@@ -35,7 +49,8 @@ struct FailedRequest {
 enum class OomAction {
   kGiveUp,      // The next policy has its turn, and after the last one the call fails.
   kRetry,       // The call is made again from the start.
-  kSubstitute,  // The policy has written the call's outputs itself, and the call succeeds.
+  kSubstitute,  // The call is made again, and is given host RAM.
+  kBounce,      // The call fails unreported, since its caller will free memory and ask again.
 };
 
 class OomPolicy {
@@ -88,6 +103,42 @@ class PressureCallbackPolicy final : public OomPolicy {
 
  private:
   absl::FunctionRef<bool()> call_back_;
+};
+
+// Has the other allocators in the process give back what is idle.
+class ReclaimPolicy final : public OomPolicy {
+ public:
+  // `reclaim` is given the GPU, and returns whether anything came back.
+  explicit ReclaimPolicy(absl::FunctionRef<bool(int)> reclaim) : reclaim_(reclaim) {}
+  OomAction OnOutOfMemory(const FailedRequest& request) const override;
+
+ private:
+  absl::FunctionRef<bool(int)> reclaim_;
+};
+
+// Is what the SpillPolicy remembers of one thread's earlier requests.
+struct SpillMemory {
+  // A cache was refused this much, and has handed out no block since.
+  Bytes bounced = 0;
+  // This site asked for more than could be spilled, after this many launches.
+  SiteId probing_site = SiteId::kUnknown;
+  Bytes probed = 0;
+  std::uint64_t probed_at = 0;
+};
+
+// Serves a request from host RAM, as the last resort. A caching allocator is refused once first, so
+// that it drops its cache. A program that is looking for the largest size that fits gets the GPU's
+// own answer.
+class SpillPolicy final : public OomPolicy {
+ public:
+  // `has_room` says whether this many bytes can be spilled.
+  SpillPolicy(absl::FunctionRef<bool(Bytes)> has_room, SpillMemory& memory)
+      : has_room_(has_room), memory_(memory) {}
+  OomAction OnOutOfMemory(const FailedRequest& request) const override;
+
+ private:
+  absl::FunctionRef<bool(Bytes)> has_room_;
+  SpillMemory& memory_;
 };
 
 }  // namespace cumemshim

@@ -39,6 +39,8 @@ struct CallIntent {
   // On this GPU, growth of local memory and a device heap of `heap_size` bytes may be refused.
   int refusable_device = -1;
   Bytes heap_size = 0;
+  // An allocation is refused unless it leaves this much of the limit free.
+  Bytes headroom = 0;
 };
 
 // Memory that the driver took for itself, or that another API took, waiting for its call site.

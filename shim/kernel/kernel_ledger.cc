@@ -76,6 +76,13 @@ void KernelLedger::NoteAdmission(CallMarker& call, int device, Need need, Bytes 
 }
 
 std::optional<Bytes> KernelLedger::Admit(Bytes bytes, Need need, int device, CallMarker& call) {
+  if (const CommittedAccount& account = ledger_.account(device);
+      call.intent.headroom != 0 && need == Need::kAllocation &&
+      SaturatingAdd(bytes, call.intent.headroom) > account.ReadLimit().Room()) {
+    const Usage usage = account.HasBudget() ? account.ReadBudget() : account.ReadDevice();
+    NoteAdmission(call, device, need, bytes, {.refused = true, .usage = usage});
+    return std::nullopt;
+  }
   const Bytes covered = call.holds.Take(device, bytes);
   const Admission admission =
       ledger_.account(device).Admit(bytes - covered, need != Need::kDriver && covered < bytes);

@@ -23,6 +23,7 @@
 #include "shim/kernel/call_marker.h"
 #include "shim/os/guard.h"
 #include "shim/os/log.h"
+#include "shim/os/own_thread.h"
 #include "shim/reporting/alerts.h"
 #include "shim/reporting/reports.h"
 
@@ -177,20 +178,9 @@ void StartMonitor(Shim& shim, bool watches_ram) {
   if (watches_ram) jobs = {RunWarningThread, RunPollingThread};
   if (HasExports(shim.settings())) jobs.push_back(RunExportThread);
   if (jobs.empty()) return;
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
   auto* const monitor = new Monitor{shim};
   bool started = true;
-  for (const auto work : jobs) {
-    pthread_t thread{};
-    started = started && pthread_create(&thread, nullptr, work, monitor) == 0;
-    if (!started) break;
-    pthread_setname_np(thread, "cumemshim");
-    pthread_detach(thread);
-  }
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  for (const auto work : jobs) started = started && StartOwnThread(work, monitor);
   if (!started)
     Log(LogLevel::kWarn, {"no thread could be started, so RAM is watched only at allocations, and "
                           "metrics are written only at exit"});

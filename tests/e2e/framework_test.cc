@@ -158,6 +158,19 @@ TEST_F(Inside, ACupyThatIsNotRecognisedOrNotWantedIsLeftAlone) {
   }
 }
 
+TEST_F(Inside, CupysIdleBlocksAreReclaimedWhoeverHoldsTheGil) {
+  for (const char* caller : {"CDLL", "PyDLL", "torch"}) {
+    const auto run = [&](const char* ways) {
+      return Python({"python_reclaim.py", caller},
+                    {{"CUMEMSHIM_BUDGET", "1GiB"}, {"CUMEMSHIM_ON_OOM", ways}});
+    };
+    EXPECT_THAT(run("none").err, HasSubstr("to survive: CUMEMSHIM_ON_OOM=reclaim")) << caller;
+    const Outcome saved = run("reclaim");
+    EXPECT_EQ(saved.status, 0) << saved.err;
+    EXPECT_THAT(saved.err, HasSubstr("reclaimed 256 MiB from CuPy's cache"));
+  }
+}
+
 TEST_F(Inside, XlasArraysAreInUseAndGrowFromTheirLine) {
   const Outcome run =
       RunScenario("XlaKeepsOutputs", WithStandIns({{"CUMEMSHIM_FAIL_ON", "growth,oom"}}));

@@ -139,6 +139,13 @@ TEST(Verdict, ASiteBehindAnOpaqueCacheIsCalledWhatItIs) {
   EXPECT_THAT(RunScenario("BehindCubsCache").err, HasSubstr("this is where CUB's cache grew"));
 }
 
+TEST(Verdict, ALibraryThatStartsSlowlyTripsNoGate) {
+  const Json report =
+      RunScenario("LibraryStartsSlowly", {{"PLUGIN", Program("libslow_start.so")}}).Report();
+  EXPECT_EQ(report["growth"], Json::array());
+  EXPECT_EQ(WithField(report["trends"], "owner", "NCCL")["count"], 192);
+}
+
 TEST(Verdict, AFreeWithoutAContextIsBadUnlessItIsTriedAgain) {
   const Outcome run = RunScenario("FreeWithoutAContext");
   EXPECT_EQ(WithField(run.Report()["events"], "type", "bad_free")["mistake"], "no_context");

@@ -19,7 +19,7 @@ add_executable(scenarios budget_scenarios.cc ending_scenarios.cc external_scenar
                model_scenarios.cc group_scenarios.cc pressure_scenarios.cc problem_scenarios.cc
                ram_scenarios.cc reference_scenarios.cc
                reuse_scenarios.cc route_scenarios.cc rule_scenarios.cc scenario.cc
-               stack_scenarios.cc state_scenarios.cc tensor_scenarios.cc thread_scenarios.cc
+               stack_scenarios.cc state_scenarios.cc survival_scenarios.cc tensor_scenarios.cc thread_scenarios.cc
                verdict_scenarios.cc)
 target_link_libraries(scenarios PRIVATE sim_cuda Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(scenarios PRIVATE CUDA_ENABLE_DEPRECATED)
@@ -83,8 +83,12 @@ add_executable(watch watch.cc)
 target_link_libraries(watch PRIVATE cuda_headers ${CMAKE_DL_LIBS})
 
 add_library(c10 SHARED c10.cc)
-add_library(c10_cuda MODULE c10_cuda.cc)
+add_library(c10_cuda SHARED c10_cuda.cc)
 target_link_libraries(c10_cuda PRIVATE c10 sim_cuda)
+
+add_library(slow_start MODULE slow_start.cc)
+target_compile_options(slow_start PRIVATE -g0)
+target_link_libraries(slow_start PRIVATE sim_cuda)
 
 add_library(cupy_memory MODULE cupy_memory.c)
 
@@ -95,7 +99,8 @@ set_target_properties(xla_cuda_plugin PROPERTIES PREFIX "")
 add_executable(scale ../../tools/benchmarks/scale.cc)
 target_link_libraries(scale PRIVATE sim_cuda)
 
-foreach(script python_api.py python_cupy.py python_keepers.py python_stacks.py python_suite.py
+foreach(script python_api.py python_cupy.py python_keepers.py python_reclaim.py
+               python_stacks.py python_suite.py
                python_threads.py python_training.py)
   configure_file(${script} "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${script}" COPYONLY)
 endforeach()

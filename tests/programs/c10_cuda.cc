@@ -2,9 +2,13 @@
 // told to. A tensor takes an idle segment of its own size, or with TorchAllocateIn part of a larger
 // one.
 #include <cuda.h>
+#include <unistd.h>
 
+#include <cstdlib>
 #include <map>
 #include <mutex>
+#include <stdexcept>
+#include <string>
 #include <utility>
 
 #include "tests/programs/c10.h"
@@ -34,6 +38,43 @@ void ReleaseIdle() {
 }
 
 }  // namespace
+
+// The two allocators have PyTorch's names and its shape: the one in use is hidden, and the
+// pluggable one shows where in their vtables the function that empties the cache is.
+namespace c10::cuda::CUDACachingAllocator {
+
+struct CUDAAllocator {
+  virtual bool initialized() { return true; }
+  virtual void emptyCache(std::pair<unsigned long long, unsigned long long> pool) = 0;
+};
+
+struct NativeCachingAllocator : CUDAAllocator {
+  void emptyCache(std::pair<unsigned long long, unsigned long long> pool) override {
+    const char* const fault = std::getenv("TORCH_FAULT");
+    if (fault != nullptr && std::string(fault) == "throw") throw std::runtime_error("c10::Error");
+    while (fault != nullptr) pause();
+    const std::lock_guard lock(mutex);
+    if (pool.first == 0 && pool.second == 0) ReleaseIdle();
+  }
+} native_allocator;
+
+__attribute__((visibility("default"))) CUDAAllocator* allocator = &native_allocator;
+
+}  // namespace c10::cuda::CUDACachingAllocator
+
+namespace torch::cuda::CUDAPluggableAllocator {
+
+struct __attribute__((visibility("default"))) CUDAPluggableAllocator {
+  virtual bool initialized() { return false; }
+  virtual void emptyCache(std::pair<unsigned long long, unsigned long long> pool);
+};
+
+void CUDAPluggableAllocator::emptyCache(
+    std::pair<unsigned long long, unsigned long long> /*pool*/) {
+  std::abort();
+}
+
+}  // namespace torch::cuda::CUDAPluggableAllocator
 
 EXPORT CUdeviceptr TorchAllocateIn(std::size_t size, std::size_t segment_size) {
   const std::lock_guard lock(mutex);

@@ -54,6 +54,14 @@ struct CachingDeviceAllocator {
 
 }  // namespace cub
 
+SCENARIO(LibraryStartsSlowly) {
+  StartCuda();
+  std::vector<CUdeviceptr> buffers(192);
+  void* const library = dlopen(std::getenv("PLUGIN"), RTLD_NOW);
+  reinterpret_cast<void (*)(CUdeviceptr*)>(dlsym(library, "ncclCommInitAll"))(buffers.data());
+  for (const CUdeviceptr buffer : buffers) CHECK(cuMemFree(buffer));
+}
+
 SCENARIO(OneLineMakesAModel) {
   StartCuda();
   const Torch torch;

@@ -130,6 +130,12 @@ CUresult cuCtxGetDevice(CUdevice* gpu) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetFlags(unsigned* flags) {
+  SIM_ENTER_CONTEXT();
+  *flags = CU_CTX_SCHED_AUTO;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxSynchronize() {
   SIM_ENTER_CONTEXT();
   // In whatever mode.

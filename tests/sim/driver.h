@@ -174,6 +174,12 @@ void ReleaseIdlePools(bool ignore_thresholds);
 void WaitForKernels(CUcontext context);
 // The allocation that holds this address, or null.
 const std::pair<const U64, Allocation>* AllocationAround(U64 address);
+struct MappedRange {
+  U64 start;
+  U64 size;
+  bool is_on_gpu;
+};
+std::optional<MappedRange> MappingAround(U64 address);
 CUresult FreeAllocation(U64 address);
 CUresult CaptureAllocation(CUstream stream, CUdeviceptr* out, U64 size);
 CUresult CaptureFree(CUstream stream, CUdeviceptr address);

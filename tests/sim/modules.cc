@@ -64,6 +64,11 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, uns
                                              : CUDA_SUCCESS;
 }
 
+CUresult cuMemsetD8(CUdeviceptr /*start*/, unsigned char /*value*/, size_t /*count*/) {
+  SIM_ENTER_CONTEXT();
+  return CUDA_SUCCESS;
+}
+
 SIM_EXPORT CUresult cuFuncGetName(const char** name, CUfunction kernel) {
   *name = kernel->name.c_str();
   return CUDA_SUCCESS;

@@ -14,6 +14,11 @@ const std::pair<const sim::U64, sim::Allocation>* sim::AllocationAround(U64 addr
 CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* size, CUdeviceptr address) {
   SIM_ENTER();
   const auto* const whole = sim::AllocationAround(address);
+  if (const std::optional<sim::MappedRange> mapped = sim::MappingAround(address)) {
+    *base = mapped->start;
+    *size = mapped->size;
+    return CUDA_SUCCESS;
+  }
   if (whole == nullptr) return CUDA_ERROR_NOT_FOUND;
   *base = whole->first;
   *size = whole->second.size;
@@ -23,6 +28,11 @@ CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* size, CUdeviceptr addre
 CUresult cuPointerGetAttribute(void* answer, CUpointer_attribute attribute, CUdeviceptr address) {
   SIM_ENTER();
   const auto* const whole = sim::AllocationAround(address);
+  if (const std::optional<sim::MappedRange> mapped = sim::MappingAround(address);
+      mapped && attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
+    *static_cast<unsigned*>(answer) = mapped->is_on_gpu ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+    return CUDA_SUCCESS;
+  }
   const std::map<CUpointer_attribute, sim::U64> values = {
       {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, whole != nullptr ? whole->first : 0},
       {CU_POINTER_ATTRIBUTE_RANGE_SIZE, whole != nullptr ? whole->second.size : 0},

@@ -108,15 +108,42 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   return CUDA_SUCCESS;
 }
 
-struct CUevent_st {};
+struct CUevent_st {
+  CUcontext context = nullptr;
+  std::chrono::steady_clock::time_point reached_at;
+};
 
 CUresult cuEventCreate(CUevent* out, unsigned /*flags*/) {
   SIM_ENTER_CONTEXT();
-  *out = new CUevent_st;
+  *out = new CUevent_st{context};
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventDestroy(CUevent event) {
   delete event;
+  return CUDA_SUCCESS;
+}
+
+SIM_EXPORT CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
+  SIM_ENTER();
+  if (context->broken) return CUDA_ERROR_ILLEGAL_ADDRESS;
+  // In whatever mode.
+  for (CUstream stream : driver.capturing) stream->capture_broken = true;
+  if (!driver.capturing.empty()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  event->reached_at = context->busy_until;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  SIM_ENTER();
+  if (sim::BreaksCapture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  return std::chrono::steady_clock::now() < event->reached_at ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  SIM_ENTER();
+  if (sim::BreaksCapture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  std::this_thread::sleep_until(event->reached_at);
+  if (event->context->busy_until <= event->reached_at) sim::WaitForKernels(event->context);
   return CUDA_SUCCESS;
 }

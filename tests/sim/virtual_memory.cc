@@ -6,6 +6,7 @@ namespace {
 
 struct Physical {
   MemoryPtr memory;
+  CUmemLocation location;
   int references = 1;
 };
 
@@ -24,6 +25,16 @@ void Drop(Physical* physical) {
 }
 
 }  // namespace
+
+std::optional<MappedRange> MappingAround(U64 address) {
+  const auto after = Mappings().upper_bound(address);
+  if (after == Mappings().begin()) return std::nullopt;
+  const auto& [start, mapping] = *std::prev(after);
+  if (address - start >= mapping.size) return std::nullopt;
+  return MappedRange{start, mapping.size,
+                     mapping.physical->location.type == CU_MEM_LOCATION_TYPE_DEVICE};
+}
+
 }  // namespace sim
 
 CUresult cuMemAddressReserve(CUdeviceptr* out, size_t size, size_t /*alignment*/,
@@ -39,13 +50,24 @@ CUresult cuMemAddressFree(CUdeviceptr /*address*/, size_t /*size*/) { return CUD
 CUresult cuMemCreate(CUmemGenericAllocationHandle* out, size_t size,
                      const CUmemAllocationProp* properties, unsigned long long /*flags*/) {
   SIM_ENTER();
+  constexpr int kHostNuma = 3;
   constexpr int kLocalityDomain = 6;
+  if (static_cast<int>(properties->location.type) == kHostNuma) {
+    if (std::getenv("SIMGPU_NO_HOST_MAPPING") != nullptr) return CUDA_ERROR_NOT_SUPPORTED;
+    if (size % sim::kBlock != 0) return CUDA_ERROR_INVALID_VALUE;
+    const sim::U32 handle = driver.kernel.AllocateSystem(0, size);
+    if (handle == 0) return CUDA_ERROR_OUT_OF_MEMORY;
+    *out = reinterpret_cast<CUmemGenericAllocationHandle>(
+        new sim::Physical{std::make_shared<sim::Memory>(handle), properties->location});
+    return CUDA_SUCCESS;
+  }
   const int gpu = properties->location.id &
                   (static_cast<int>(properties->location.type) == kLocalityDomain ? 0xff : -1);
   if (size % sim::kBlock != 0 || !sim::HasGpu(gpu)) return CUDA_ERROR_INVALID_VALUE;
   sim::MemoryPtr memory = sim::AllocateVideo(gpu, size, sim::kPoolAttribute);
   if (memory == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
-  *out = reinterpret_cast<CUmemGenericAllocationHandle>(new sim::Physical{memory});
+  *out = reinterpret_cast<CUmemGenericAllocationHandle>(
+      new sim::Physical{memory, properties->location});
   return CUDA_SUCCESS;
 }
 
@@ -82,5 +104,18 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* out, void* in
       std::prev(sim::Mappings().upper_bound(reinterpret_cast<sim::U64>(inside)))->second.physical;
   ++physical->references;
   *out = reinterpret_cast<CUmemGenericAllocationHandle>(physical);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr at, size_t /*size*/, const CUmemAccessDesc* /*access*/,
+                        size_t /*count*/) {
+  SIM_ENTER();
+  return sim::MappingAround(at) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* out,
+                                                CUmemGenericAllocationHandle handle) {
+  *out = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+          .location = reinterpret_cast<sim::Physical*>(handle)->location};
   return CUDA_SUCCESS;
 }

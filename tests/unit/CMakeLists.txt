@@ -21,6 +21,7 @@ else()
     reuse_test.cc
     run_mailbox_test.cc
     settings_test.cc
+    spill_test.cc
     state_test.cc
     sub_allocator_test.cc
     symbols_test.cc

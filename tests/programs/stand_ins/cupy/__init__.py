@@ -41,8 +41,13 @@ def _tell(event, **facts):
         getattr(hook, event)(device_id=0, **facts)
 
 
+def get_default_memory_pool():
+    return Pool.latest
+
+
 class Pool:
     def __init__(self, managed=False):
+        Pool.latest = self
         context = ctypes.c_void_p()
         self.segment = ctypes.c_uint64()
         self.used = 0
@@ -67,6 +72,9 @@ class Pool:
     def free(self, address):
         for event in ("free_preprocess", "free_postprocess"):
             _tell(event, mem_size=0, mem_ptr=address, pmem_id=1)
+
+    def free_all_blocks(self):
+        self.drop()
 
     def drop(self):
         """CuPy calls no hook for the blocks of a pool that has gone."""
