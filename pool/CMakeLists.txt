@@ -5,6 +5,7 @@ add_library(cumemshim_pool STATIC
   analysis/read_snapshot.cc
   analysis/segments.cc
   analysis/trend.cc
+  base/clock.cc
   base/units.cc
   budget/budget.cc
   budget/ram_account.cc

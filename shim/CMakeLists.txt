@@ -2,6 +2,7 @@
 add_library(cumemshim_decoders STATIC
   driver/array_size.cc
   driver/context_table.cc
+  driver/ipc_handle.cc
   intercept/oom_policy.cc
   kernel/kernel_decoder.cc
   kernel/kernel_ledger.cc
@@ -15,6 +16,7 @@ add_library(cumemshim SHARED
   audit/cupti_audit.cc
   core/configuration.cc
   core/leak_checks.cc
+  driver/deferred_frees.cc
   driver/driver_api.cc
   driver/free_wait.cc
   driver/host_mapping.cc

@@ -65,11 +65,19 @@ class Ledger {
   bool HasDevice(int device) const { return device >= 0 && device < device_count(); }
 
   // These two count the program's work. Every new block is stamped before it is charged or kept.
-  void CountLaunch() { region_.progress.launches.fetch_add(1, std::memory_order_relaxed); }
+  // `thread` numbers the threads that launch, from 0.
+  void CountLaunch(std::size_t thread) {
+    ProgressRecord& progress = region_.progress;
+    if (thread < progress.own_launches.size()) {
+      AddSingleWriter(progress.own_launches[thread], 1);
+    } else {
+      progress.shared_launches.fetch_add(1, std::memory_order_relaxed);
+    }
+  }
   [[nodiscard]] Block Stamp(Block block) {
     ProgressRecord& progress = region_.progress;
     block.born = WorkStamp(progress.allocations.fetch_add(1, std::memory_order_relaxed) +
-                           progress.launches.load(std::memory_order_relaxed));
+                           progress.Launches());
     return block;
   }
 

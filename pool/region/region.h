@@ -172,14 +172,19 @@ struct EvidenceRecord {
   SpillRecord spill;
 };
 
-// Counts the program's work. Every thread adds to it.
+// Counts the program's work. An atomic addition is slow just after a launch, because it waits for
+// the launch's writes to reach the GPU. So the first few threads that launch have a counter each.
 struct ProgressRecord {
-  std::atomic<std::uint64_t> launches;
   std::atomic<std::uint64_t> allocations;
+  std::atomic<std::uint64_t> shared_launches;
+  std::array<std::atomic<std::uint64_t>, 4> own_launches;
 
-  Progress Read() const {
-    return {launches.load(std::memory_order_relaxed), allocations.load(std::memory_order_relaxed)};
+  std::uint64_t Launches() const {
+    std::uint64_t sum = shared_launches.load(std::memory_order_relaxed);
+    for (const auto& own : own_launches) sum += own.load(std::memory_order_relaxed);
+    return sum;
   }
+  Progress Read() const { return {Launches(), allocations.load(std::memory_order_relaxed)}; }
 };
 
 // Says where an event's holders lie in their ring. Positions count all that were ever added.

@@ -18,6 +18,10 @@ constexpr Bytes kMinArenaSlab = 32 * kMiB;
 constexpr std::size_t kMaxExactSlabs = 64;
 // This much may stay idle, however little the program has used.
 constexpr Bytes kMinIdleAllowed = 64 * kMiB;
+// This much may be pending, however little the program has used. Pinned memory gets a quarter.
+constexpr Bytes kMinPendingAllowed = 256 * kMiB;
+// A loop gets one more block after this many misses, and no more than this many blocks.
+constexpr unsigned kMissesBeforeGrowing = 32;
 
 // Packed blocks and larger ones never share a slab, so a tiny block cannot pin a large one down.
 std::size_t LaneOf(Bytes size, unsigned flags) {
@@ -28,7 +32,7 @@ std::size_t LaneOf(Bytes size, unsigned flags) {
 }  // namespace
 
 void SlabCache::Open(const Block& prototype, const Options& options) {
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   prototype_ = prototype;
   prototype_.placement = {.cache = number_, .role = Role::kSlab};
   options_ = options;
@@ -36,7 +40,7 @@ void SlabCache::Open(const Block& prototype, const Options& options) {
 }
 
 SlabCacheContents SlabCache::Close() {
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   context_ = Handle{};
   ++epoch_;
   SlabCacheContents contents = ReadLocked();
@@ -45,6 +49,9 @@ SlabCacheContents SlabCache::Close() {
   tlsf_ = {};
   exported_.clear();
   retired_.clear();
+  in_unused_slabs_.clear();
+  pending_.clear();
+  pending_bytes_ = peak_live_ = 0;
   buffer_ids_.clear();
   slab_bytes_ = peak_allocated_ = 0;
   has_had_free_ = false;
@@ -62,7 +69,7 @@ Bytes SlabCache::SizeOfSlab(Tlsf::Id slab) const {
 }
 
 Bytes SlabCache::PreferredSlabSize(Bytes size) const {
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   // A B-tree's size is signed in the oldest supported Abseil.
   const bool has_few_slabs = std::cmp_less(slabs_.size(), kMaxExactSlabs);
   if (!Splits(size) || (!has_had_free_ && has_few_slabs)) return MinSlabSize(size);
@@ -76,14 +83,14 @@ Bytes SlabCache::PreferredSlabSize(Bytes size) const {
 
 std::optional<SubBlock> SlabCache::Allocate(Bytes size, unsigned flags) {
   const Bytes min_size = MinSlabSize(size);
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   const Tlsf::Id id = tlsf_.FindFree(LaneOf(size, flags), min_size,
                                      Splits(size) ? kUnlimited : min_size + min_size / 4);
   return id != Tlsf::kNone ? std::optional(AllocateFrom(id, size)) : std::nullopt;
 }
 
 SubBlock SlabCache::AddSlabAndAllocate(Address base, Bytes slab_size, Bytes size, unsigned flags) {
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   const Tlsf::Id slab = tlsf_.AddRange(base, slab_size, LaneOf(size, flags));
   slabs_.insert(slab);
   if (Splits(size)) split_sizes_[slab] = slab_size;
@@ -93,24 +100,69 @@ SubBlock SlabCache::AddSlabAndAllocate(Address base, Bytes slab_size, Bytes size
 
 SubBlock SlabCache::AllocateFrom(Tlsf::Id id, Bytes size) {
   tlsf_.Allocate(id, Splits(size) ? MinSlabSize(size) : tlsf_[id].size);
-  peak_allocated_ = std::max(peak_allocated_, slab_bytes_ - tlsf_.free_bytes());
+  const Bytes allocated = slab_bytes_ - tlsf_.free_bytes();
+  peak_allocated_ = std::max(peak_allocated_, allocated);
+  peak_live_ = std::max(peak_live_, allocated - pending().now);
   Publish();
   return {tlsf_[id].start, {id, epoch_, number_, Role::kSubBlock}};
 }
 
 bool SlabCache::Free(Placement placement) {
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   if (!IsCurrent(placement)) return false;
-  has_had_free_ = true;
-  if (!buffer_ids_.empty()) buffer_ids_.erase(placement.extent);
-  if (!exported_.empty() && exported_.erase(placement.extent) != 0) {
-    retired_.push_back(placement.extent);
-    return true;
-  }
-  const Tlsf::Id before = tlsf_[tlsf_.Free(placement.extent)].neighbours.previous;
+  FreeExtent(placement.extent);
   Publish();
-  const bool frees_retired = !retired_.empty() && before != Tlsf::kNone && IsAloneInSlab(before);
-  return frees_retired || tlsf_.idle_bytes() > MaxIdle();
+  return !in_unused_slabs_.empty() || tlsf_.idle_bytes() > MaxIdle();
+}
+
+void SlabCache::FreeExtent(Tlsf::Id id) {
+  has_had_free_ = true;
+  if (!buffer_ids_.empty()) buffer_ids_.erase(id);
+  if (!exported_.empty() && exported_.erase(id) != 0) {
+    retired_.insert(id);
+  } else {
+    // Free extents merge, so if the slab has a retired one it is beside this.
+    const auto [previous, next] = tlsf_[tlsf_.Free(id)].neighbours;
+    id = previous != Tlsf::kNone ? previous : next;
+  }
+  if (!retired_.empty() && id != Tlsf::kNone && IsSlabUnused(id)) in_unused_slabs_.push_back(id);
+}
+
+bool SlabCache::Defer(Placement placement) {
+  const ScopedLock lock(lock_);
+  if (!IsCurrent(placement)) return true;
+  const Bytes bytes = pending().now + tlsf_[placement.extent].size;
+  if (bytes > MaxPending()) return false;
+  pending_.push_back(placement.extent);
+  has_had_free_ = true;
+  pending_bytes_.store(bytes, std::memory_order_relaxed);
+  RaiseSingleWriter(peak_pending_, bytes);
+  deferred_count_.store(deferred_count() + 1, std::memory_order_release);
+  Publish();
+  return true;
+}
+
+void SlabCache::ReleaseDeferred(std::uint64_t count) {
+  const ScopedLock lock(lock_);
+  for (; deferred_count() - pending_.size() < count; pending_.pop_front()) {
+    AddSingleWriter(pending_bytes_, -Bytes{tlsf_[pending_.front()].size});
+    FreeExtent(pending_.front());
+  }
+  Publish();
+}
+
+bool SlabCache::PrefersToGrow(Bytes size) {
+  const ScopedLock lock(lock_);
+  if (std::exchange(missed_size_, size) != size) misses_ = 0;
+  return ++misses_ % kMissesBeforeGrowing == 0 && pending_.size() < kMissesBeforeGrowing &&
+         pending().now + MinSlabSize(size) <= MaxPending();
+}
+
+// Nothing is left pending when memory is nearly full.
+Bytes SlabCache::MaxPending() const {
+  if (options_.account != nullptr && options_.account->IsNearLimit(0)) return 0;
+  const Bytes least = kMinPendingAllowed / (prototype_.kind == Kind::kPinned ? 4 : 1);
+  return std::min(options_.max_idle, std::max(peak_live_, least));
 }
 
 // Returns how much may stay idle. A program that goes through several sizes in turn needs more than
@@ -120,44 +172,53 @@ Bytes SlabCache::MaxIdle() const {
   return std::min(options_.max_idle, std::max(2 * peak_allocated_, kMinIdleAllowed));
 }
 
-bool SlabCache::IsAloneInSlab(Tlsf::Id first) const {
-  const auto [previous, next] = tlsf_[first].neighbours;
-  return previous == Tlsf::kNone &&
-         (next == Tlsf::kNone ||
-          (tlsf_[next].is_free && tlsf_[next].neighbours.next == Tlsf::kNone));
+bool SlabCache::IsSlabUnused(Tlsf::Id id) const {
+  for (const auto direction : {&Tlsf::Links::previous, &Tlsf::Links::next}) {
+    for (Tlsf::Id at = id; at != Tlsf::kNone; at = tlsf_[at].neighbours.*direction) {
+      if (!tlsf_[at].is_free && !retired_.contains(at)) return false;
+    }
+  }
+  return true;
 }
 
 std::vector<PlacedBlock> SlabCache::EvictExcess() {
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   return EvictDownTo(MaxIdle());
 }
 
 std::vector<PlacedBlock> SlabCache::EvictIdle() {
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   return EvictDownTo(0);
 }
 
 std::vector<PlacedBlock> SlabCache::EvictDownTo(Bytes idle) {
   std::vector<PlacedBlock> evicted;
-  const auto evict = [&](Tlsf::Id range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  const auto evict = [&](Tlsf::Id range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
     evicted.push_back(Describe(tlsf_[range].start, tlsf_[range].size));
     slab_bytes_ -= tlsf_[range].size;
     slabs_.erase(range);
     split_sizes_.erase(range);
     tlsf_.RemoveRange(range);
   };
-  std::erase_if(retired_, [&](Tlsf::Id id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (!IsAloneInSlab(id)) return false;
-    evict(tlsf_.Free(id));
-    return true;
-  });
+  for (Tlsf::Id id : std::exchange(in_unused_slabs_, {})) {
+    // The slab may have been given a new block since, or may have been listed twice.
+    if (!retired_.contains(id) || !IsSlabUnused(id)) continue;
+    for (;;) {
+      retired_.erase(id);
+      id = tlsf_.Free(id);
+      if (tlsf_[id].IsWholeRange()) break;
+      const auto [previous, next] = tlsf_[id].neighbours;
+      id = previous != Tlsf::kNone ? previous : next;
+    }
+    evict(id);
+  }
   while (tlsf_.idle_bytes() > idle) evict(tlsf_.oldest_idle());
   Publish();
   return evicted;
 }
 
 std::optional<Address> SlabCache::Locate(Address inside) const {
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   const auto after = slabs_.upper_bound(inside);
   if (after == slabs_.begin()) return std::nullopt;
   Tlsf::Id id = *std::prev(after);
@@ -167,16 +228,16 @@ std::optional<Address> SlabCache::Locate(Address inside) const {
   return tlsf_[id].start;
 }
 
-bool SlabCache::Export(Placement placement) {
-  const ScopedLock lock(mutex_);
-  if (!IsCurrent(placement) || tlsf_[placement.extent].neighbours.previous != Tlsf::kNone)
-    return false;
+Bytes SlabCache::Export(Placement placement) {
+  const ScopedLock lock(lock_);
+  if (!IsCurrent(placement)) return 0;
   exported_.insert(placement.extent);
-  return true;
+  const Address start = tlsf_[placement.extent].start;
+  return Index(start) - Index(tlsf_[*std::prev(slabs_.upper_bound(start))].start);
 }
 
 std::uint64_t SlabCache::BufferIdOf(Placement placement) {
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   std::uint64_t& buffer_id = buffer_ids_[placement.extent];
   // The driver's own ids count up from 1, so ours start far above them.
   if (buffer_id == 0) buffer_id = (number_ + std::uint64_t{1}) << 48 | ++buffer_id_count_;
@@ -190,12 +251,12 @@ PlacedBlock SlabCache::Describe(Address base, Bytes size) const {
 }
 
 SlabCacheContents SlabCache::Read() const {
-  const ScopedLock lock(mutex_);
+  const ScopedLock lock(lock_);
   return ReadLocked();
 }
 
 SlabCacheContents SlabCache::ReadLocked() const {
-  SlabCacheContents contents{options_.mode, prototype_, {}, tlsf_.free_bytes(), tlsf_.idle_bytes()};
+  SlabCacheContents contents{options_.mode, prototype_, {}, free_bytes(), tlsf_.idle_bytes()};
   contents.slabs.reserve(slabs_.size());
   for (const Tlsf::Id slab : slabs_) {
     contents.slabs.push_back(Describe(tlsf_[slab].start, SizeOfSlab(slab)));
@@ -208,8 +269,10 @@ SlabCacheContents SlabCache::ReadLocked() const {
 }
 
 void SlabCache::Publish() {
-  if (options_.account != nullptr) options_.account->ChangeCached(free_bytes(), tlsf_.free_bytes());
-  free_bytes_.store(tlsf_.free_bytes(), std::memory_order_relaxed);
+  const Bytes free = tlsf_.free_bytes() + pending().now;
+  if (options_.account != nullptr && free != free_bytes())
+    options_.account->ChangeCached(free_bytes(), free);
+  free_bytes_.store(free, std::memory_order_relaxed);
   idle_bytes_.store(tlsf_.idle_bytes(), std::memory_order_relaxed);
 }
 
@@ -276,6 +339,21 @@ Bytes SlabCaches::IdleBytes(int device) const {
   Bytes idle = 0;
   for (const auto& cache : all()) idle += CountsTowards(*cache, device) ? cache->idle_bytes() : 0;
   return idle;
+}
+
+bool SlabCaches::MayRelease(std::optional<int> device) const {
+  return std::any_of(all().begin(), all().end(), [&](const auto& cache) {
+    return (cache->idle_bytes() != 0 || cache->pending().now != 0) && CountsTowards(*cache, device);
+  });
+}
+
+Level SlabCaches::Pending() const {
+  Level sum;
+  for (const auto& cache : all()) {
+    sum.now += cache->pending().now;
+    sum.peak += cache->pending().peak;
+  }
+  return sum;
 }
 
 std::vector<SlabCacheContents> SlabCaches::Read() const {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <span>
@@ -83,6 +84,24 @@ class SlabCache {
   // Frees a sub-block, which no work on the GPU may touch any more. Returns whether EvictExcess now
   // has something to evict.
   bool Free(Placement placement);
+
+  // Takes back a sub-block that work on the GPU may still touch. It is pending, and is not reused,
+  // until ReleaseDeferred has covered it. Returns false, and does nothing, if too much is pending.
+  bool Defer(Placement placement);
+  // Returns how many frees have ever been deferred. It takes no lock.
+  std::uint64_t deferred_count() const { return deferred_count_.load(std::memory_order_acquire); }
+  // Frees the pending sub-blocks among the first `count` that were deferred. The caller has seen
+  // the GPU finish all the work that it was given before deferred_count() had that value.
+  void ReleaseDeferred(std::uint64_t count);
+  // Says whether a request that Allocate has failed should get a new slab although something is
+  // pending. Asking the GPU costs as much as the rest of a call, so a loop that keeps on missing is
+  // given more blocks to go round, and then asks once for them all.
+  bool PrefersToGrow(Bytes size);
+  Level pending() const {
+    return {pending_bytes_.load(std::memory_order_relaxed),
+            peak_pending_.load(std::memory_order_relaxed)};
+  }
+
   // Evicts the slabs that have been idle longest, until the idle memory is within its bound.
   std::vector<PlacedBlock> EvictExcess();
   // Evicts every slab that holds nothing.
@@ -92,12 +111,13 @@ class SlabCache {
   // the address is in no slab.
   std::optional<Address> Locate(Address inside) const;
   // Marks a sub-block as shared with another process, so that its bytes are never handed out again.
-  // Another process can map only a whole slab, so this fails unless the sub-block starts one.
-  bool Export(Placement placement);
+  // Returns its offset in its slab, since another process can map only a whole one.
+  Bytes Export(Placement placement);
   // Returns the sub-block's value for CU_POINTER_ATTRIBUTE_BUFFER_ID. No other sub-block of any
   // cache has had that number, and no allocation of the driver's has.
   std::uint64_t BufferIdOf(Placement placement);
 
+  // The free bytes include the pending ones, and the idle bytes do not.
   Bytes free_bytes() const { return free_bytes_.load(std::memory_order_relaxed); }
   Bytes idle_bytes() const { return idle_bytes_.load(std::memory_order_relaxed); }
   SlabCacheContents Read() const;
@@ -115,43 +135,55 @@ class SlabCache {
   };
 
   // Returns whether a block of this size may share its slab with others.
-  bool Splits(Bytes size) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Bytes SizeOfSlab(Tlsf::Id slab) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool Splits(Bytes size) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Bytes SizeOfSlab(Tlsf::Id slab) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   // Returns false for a sub-block of an earlier context, which went when the cache was closed.
-  bool IsCurrent(Placement placement) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  bool IsCurrent(Placement placement) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
     return placement.epoch == epoch_;
   }
-  SubBlock AllocateFrom(Tlsf::Id id, Bytes size) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Bytes MaxIdle() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Returns whether the extent starts a slab in which all the rest is free.
-  bool IsAloneInSlab(Tlsf::Id first) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  std::vector<PlacedBlock> EvictDownTo(Bytes idle) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  PlacedBlock Describe(Address base, Bytes size) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  SlabCacheContents ReadLocked() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  SubBlock AllocateFrom(Tlsf::Id id, Bytes size) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Bytes MaxIdle() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  Bytes MaxPending() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void FreeExtent(Tlsf::Id id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  // Returns whether all of this extent's slab is free or retired.
+  [[gnu::noinline]] bool IsSlabUnused(Tlsf::Id id) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  std::vector<PlacedBlock> EvictDownTo(Bytes idle) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  PlacedBlock Describe(Address base, Bytes size) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  SlabCacheContents ReadLocked() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   // Copies the free and idle bytes to where they can be read without the lock.
-  void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   const std::uint8_t number_;
   std::atomic<Handle> context_{};
   std::atomic<Bytes> free_bytes_ = 0;
   std::atomic<Bytes> idle_bytes_ = 0;
+  std::atomic<Bytes> pending_bytes_ = 0;
+  std::atomic<Bytes> peak_pending_ = 0;
+  std::atomic<std::uint64_t> deferred_count_ = 0;
 
-  mutable Mutex mutex_;
-  Block prototype_ ABSL_GUARDED_BY(mutex_);
-  Options options_ ABSL_GUARDED_BY(mutex_);
-  std::uint16_t epoch_ ABSL_GUARDED_BY(mutex_) = 0;
-  Tlsf tlsf_ ABSL_GUARDED_BY(mutex_);
-  absl::btree_set<Tlsf::Id, ByStart> slabs_ ABSL_GUARDED_BY(mutex_){ByStart{&tlsf_}};
+  mutable SpinLock lock_;
+  Block prototype_ ABSL_GUARDED_BY(lock_);
+  Options options_ ABSL_GUARDED_BY(lock_);
+  std::uint16_t epoch_ ABSL_GUARDED_BY(lock_) = 0;
+  Tlsf tlsf_ ABSL_GUARDED_BY(lock_);
+  absl::btree_set<Tlsf::Id, ByStart> slabs_ ABSL_GUARDED_BY(lock_){ByStart{&tlsf_}};
   // This has the whole size of each slab that may be split.
-  absl::flat_hash_map<Tlsf::Id, Bytes> split_sizes_ ABSL_GUARDED_BY(mutex_);
-  Bytes slab_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  Bytes peak_allocated_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool has_had_free_ ABSL_GUARDED_BY(mutex_) = false;
-  absl::flat_hash_set<Tlsf::Id> exported_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<Tlsf::Id, Bytes> split_sizes_ ABSL_GUARDED_BY(lock_);
+  Bytes slab_bytes_ ABSL_GUARDED_BY(lock_) = 0;
+  Bytes peak_allocated_ ABSL_GUARDED_BY(lock_) = 0;
+  Bytes peak_live_ ABSL_GUARDED_BY(lock_) = 0;           // This leaves out what was pending.
+  std::deque<Tlsf::Id> pending_ ABSL_GUARDED_BY(lock_);  // The oldest comes first.
+  // The latest misses while something was pending were all for this size.
+  Bytes missed_size_ ABSL_GUARDED_BY(lock_) = 0;
+  unsigned misses_ ABSL_GUARDED_BY(lock_) = 0;
+  bool has_had_free_ ABSL_GUARDED_BY(lock_) = false;
+  absl::flat_hash_set<Tlsf::Id> exported_ ABSL_GUARDED_BY(lock_);
   // These sub-blocks were exported and then freed. Each stays allocated until its slab can go.
-  std::vector<Tlsf::Id> retired_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_map<Tlsf::Id, std::uint64_t> buffer_ids_ ABSL_GUARDED_BY(mutex_);
-  std::uint64_t buffer_id_count_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::flat_hash_set<Tlsf::Id> retired_ ABSL_GUARDED_BY(lock_);
+  // Each of these is a retired extent in a slab that holds nothing else any more.
+  std::vector<Tlsf::Id> in_unused_slabs_ ABSL_GUARDED_BY(lock_);
+  absl::flat_hash_map<Tlsf::Id, std::uint64_t> buffer_ids_ ABSL_GUARDED_BY(lock_);
+  std::uint64_t buffer_id_count_ ABSL_GUARDED_BY(lock_) = 0;
 };
 
 // Owns the slab caches of every context. The hooks call it from any thread. A cache is never
@@ -188,6 +220,10 @@ class SlabCaches {
   bool CountsTowards(const SlabCache& cache, std::optional<int> device) const;
   // Returns the GPU's bytes in slabs that hold nothing, which could go to any request.
   Bytes IdleBytes(int device) const;
+  // Returns whether a cache that counts towards the GPU has idle slabs or pending sub-blocks.
+  bool MayRelease(std::optional<int> device) const;
+  // Adds up what is pending in all the caches. The peak is the sum of their own.
+  Level Pending() const;
   std::vector<SlabCacheContents> Read() const;
 
  private:

@@ -154,7 +154,7 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Criteria& crit
   report.spills = FindSpills(sites);
   report.owners = TotalByOwner(report);
   report.stalls = FindStalls(sites, report.seconds);
-  if (report.pool.mode == EnumName(PoolMode::kTrack)) report.pool = EstimatePoolSaving(snapshot);
+  if (report.pool.mode == EnumName(PoolMode::kTrack)) report.pool = EstimatePoolSaving(sites);
   for (const AllocatorSnapshot& allocator : snapshot.allocators) {
     if (allocator.before_teardown && !report.at_exit) continue;
     report.fragmentation.push_back(DescribeAllocator(allocator, sites));

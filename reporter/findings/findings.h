@@ -56,7 +56,7 @@ void AddTrainingAdvice(const Event& event, const Snapshot& snapshot, HeldAt held
 // Returns the sites whose calls took the most host time, with the costliest first.
 std::vector<StallFinding> FindStalls(const SiteIndex& sites, double run_seconds);
 // Estimates what a slab cache would have saved a run that was in track mode.
-PoolReport EstimatePoolSaving(const Snapshot& snapshot);
+PoolReport EstimatePoolSaving(const SiteIndex& sites);
 
 // These are defined in oom_context.cc and system_ram.cc.
 

@@ -30,6 +30,25 @@ void AddTimes(const SiteSnapshot& site, StallFinding& stall) {
   stall.waiting_seconds += Seconds(site.times.waiting);
 }
 
+void SortByTime(std::vector<StallFinding>& stalls, double StallFinding::*seconds) {
+  std::stable_sort(stalls.begin(), stalls.end(), [&](const StallFinding& a, const StallFinding& b) {
+    return a.*seconds > b.*seconds;
+  });
+  stalls.resize(std::min(stalls.size(), kMaxStalls));
+}
+
+// A deferred free does not wait. The program gains that time only if it has other work to do.
+void AddDeferrable(const SiteIndex& sites, PoolReport& pool) {
+  pool.deferrable = sites.Collect<StallFinding>(
+      [](const SiteSnapshot& site) {
+        return site.kind == Kind::kFree && Seconds(site.times.waiting) >= kMinSeconds &&
+               (site.call == "cuMemFree_v2" || site.call == "cuMemFreeHost");
+      },
+      AddTimes);
+  for (const StallFinding& free : pool.deferrable) pool.deferring_seconds += free.waiting_seconds;
+  SortByTime(pool.deferrable, &StallFinding::waiting_seconds);
+}
+
 }  // namespace
 
 std::vector<StallFinding> FindStalls(const SiteIndex& sites, double run_seconds) {
@@ -39,14 +58,12 @@ std::vector<StallFinding> FindStalls(const SiteIndex& sites, double run_seconds)
     stall.churn = stall.kind != "free" && stall.calls >= kMinChurningCalls &&
                   stall.count <= stall.calls / 10 && stall.seconds >= kMinChurnShare * run_seconds;
   }
-  std::stable_sort(stalls.begin(), stalls.end(), [](const StallFinding& a, const StallFinding& b) {
-    return a.seconds > b.seconds;
-  });
-  stalls.resize(std::min(stalls.size(), kMaxStalls));
+  SortByTime(stalls, &StallFinding::seconds);
   return stalls;
 }
 
-PoolReport EstimatePoolSaving(const Snapshot& snapshot) {
+PoolReport EstimatePoolSaving(const SiteIndex& sites) {
+  const Snapshot& snapshot = sites.snapshot();
   PoolReport pool{.mode = EnumName(PoolMode::kTrack)};
   for (const auto& [kind, free_call] :
        {std::pair(Kind::kDevice, "cuMemFree_v2"), {Kind::kPinned, "cuMemFreeHost"}}) {
@@ -72,6 +89,7 @@ PoolReport EstimatePoolSaving(const Snapshot& snapshot) {
     pool.reusable_allocations += reusable;
   }
   pool.saving_seconds = std::max(pool.saving_seconds, 0.0);
+  AddDeferrable(sites, pool);
   return pool;
 }
 

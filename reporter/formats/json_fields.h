@@ -108,6 +108,11 @@ void Fields(auto& field, Timeline& timeline) {
   if (field.Includes(!timeline.spilled.empty())) field.Optional("spilled", timeline.spilled);
 }
 
+void Fields(auto& field, Level& level) {
+  field("now", level.now);
+  field("peak", level.peak);
+}
+
 void Fields(auto& field, Spill& spill) {
   field("now", spill.now);
   field("peak", spill.peak);
@@ -248,6 +253,9 @@ void Fields(auto& field, PoolReport& pool) {
   field("mode", pool.mode);
   field("reusable_allocations", pool.reusable_allocations);
   field("saving_seconds", pool.saving_seconds);
+  field.Optional("deferring_seconds", pool.deferring_seconds);
+  field.Optional("deferrable", pool.deferrable);
+  field.Optional("pending", pool.pending);
 }
 
 void Fields(auto& field, OwnerTotal& total) {
@@ -314,11 +322,6 @@ void Fields(auto& field, DeviceReport& device) {
   field.Optional("spill", device.spill);
   field.UnlessNull("needed", device.needed);
   field.Optional("reclaimed", device.reclaimed);
-}
-
-void Fields(auto& field, Level& level) {
-  field("now", level.now);
-  field("peak", level.peak);
 }
 
 void Fields(auto& field, HostReport& host) {

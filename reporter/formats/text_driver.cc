@@ -79,6 +79,25 @@ void AddPoolSaving(const Report& report, Lines& lines) {
       ": set CUMEMSHIM_POOL=cache, or arena if their sizes vary"));
 }
 
+void AddDeferring(const Report& report, Lines& lines) {
+  const PoolReport& pool = report.pool;
+  if (pool.pending.peak != 0) {
+    lines.push_back(absl::StrCat("note  frees were deferred: up to ",
+                                 FormatBytes(pool.pending.peak), " was pending, and ",
+                                 FormatBytes(pool.pending.now), " is now"));
+  }
+  if (pool.deferring_seconds < std::max(kNotableSaving, kNotableSavingShare * report.seconds))
+    return;
+  lines.push_back(absl::StrCat("note  deferring frees would save up to ",
+                               FormatDuration(pool.deferring_seconds),
+                               " of waiting: set CUMEMSHIM_POOL=cache CUMEMSHIM_POOL_FREE=defer"));
+  for (const StallFinding& free : FirstN(pool.deferrable, kBriefLines)) {
+    lines.push_back(absl::StrCat(kIndent, "  ", FormatDuration(free.waiting_seconds), " in ",
+                                 FormatCount(free.waiting_calls, "free"), " at ",
+                                 FormatLocation(free.origin)));
+  }
+}
+
 // Adds each finding's note and its chain of calls. `note` returns an empty string for a finding
 // that is not worth a line.
 template <typename Finding>
@@ -101,6 +120,7 @@ void AddDriverNotes(const Report& report, Detail detail, Lines& lines) {
   AddEach(report.objects, "note  ", ContextsNote, detail, lines);
   AddEach(report.stalls, "stall ", StallNote, detail, lines);
   AddPoolSaving(report, lines);
+  AddDeferring(report, lines);
 }
 
 }  // namespace cumemshim

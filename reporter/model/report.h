@@ -171,6 +171,10 @@ struct PoolReport {
   // time that would save.
   std::uint64_t reusable_allocations = 0;
   double saving_seconds = 0;
+  // In track mode, deferring frees would save up to this much more, at these sites.
+  double deferring_seconds = 0;
+  std::vector<StallFinding> deferrable;
+  Level pending;  // This memory has been freed, and the GPU may not have finished with it.
 };
 
 // An OwnerTotal adds up what one library or allocator holds.

@@ -230,6 +230,13 @@ std::string ParsePoolIdle(const std::string& value, Settings& settings) {
   return problem;
 }
 
+std::string ParsePoolFree(const std::string& value, Settings& settings) {
+  settings.defers_frees = absl::EqualsIgnoreCase(value, "defer");
+  return settings.defers_frees || absl::EqualsIgnoreCase(value, "wait")
+             ? ""
+             : "it is neither wait nor defer";
+}
+
 std::string ParseSwitch(const std::string& value, bool& is_on) {
   const std::string word = absl::AsciiStrToLower(value);
   is_on = word == "on";
@@ -355,6 +362,10 @@ ParsedSettings ParseSettings(const Variables& variables, const char* home) {
       !settings.host_budget) {
     parsed.warnings.emplace_back(
         "CUMEMSHIM_GROUP does nothing without CUMEMSHIM_BUDGET or CUMEMSHIM_HOST_BUDGET");
+  }
+  if (parsed.errors.empty() && settings.defers_frees && settings.pool == PoolMode::kTrack) {
+    parsed.warnings.emplace_back(
+        "CUMEMSHIM_POOL_FREE=defer does nothing without CUMEMSHIM_POOL=cache or arena");
   }
   if (parsed.errors.empty() && settings.spill_limit && !settings.on_oom.spill) {
     parsed.warnings.emplace_back(

@@ -81,6 +81,7 @@ struct Settings {
   int stack_depth = 64;
   PoolMode pool = PoolMode::kTrack;
   Limit pool_idle{.share = 0.1};
+  bool defers_frees = false;
   bool cupti = false;
   bool frameworks = true;
   LogLevel log = LogLevel::kInfo;

@@ -41,5 +41,7 @@ SETTING(POOL, "Pool", ParsePool, "MODE",
         "them whole, arena cuts them from slabs")
 SETTING(POOL_IDLE, "Pool", ParsePoolIdle, "SIZE",
         "the most that cache or arena keeps idle for each context: a size such as 1GiB, or a share such as 10%")
+SETTING(POOL_FREE, "Pool", ParsePoolFree, "wait|defer",
+        "whether a free in cache or arena waits for the GPU, as cudaFree does, or returns at once: wait or defer")
 SETTING(CUPTI, "Tracking", ParseCupti, "on|off", "whether CUPTI audits the ledger: on or off")
 SETTING(LOG, "Output", ParseLog, "LEVEL", "the level of messages on stderr: off, warn, info or debug")

@@ -19,7 +19,9 @@
 #include "shim/driver/answer_caches.h"
 #include "shim/driver/captures.h"
 #include "shim/driver/context_table.h"
+#include "shim/driver/deferred_frees.h"
 #include "shim/driver/free_wait.h"
+#include "shim/driver/ipc_handle.h"
 #include "shim/driver/pollers.h"
 #include "shim/driver/queries.h"
 #include "shim/kernel/kernel_decoder.h"
@@ -71,6 +73,8 @@ struct Shim {
   CapacityPoller capacity{pool.ledger(), driver};
   FallbackPoller fallback{pool.ledger(), driver};
   FreeWait free_wait{driver.api(), pool.caches(), pool.ledger(), audit};
+  DeferredFrees deferred_frees{driver.api(), free_wait};
+  ImportedSubBlocks imported_sub_blocks;
   CurrentPools current_pools;
   OpenCaptures captures;
   PitchCache pitches;

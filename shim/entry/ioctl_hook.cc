@@ -27,16 +27,16 @@ constinit NextFunction<int(int, unsigned long, ...)> next_ioctl("ioctl");
 // Adds its lifetime to the kernel's time in the hooked call that this thread is in, if any.
 class KernelTimer {
  public:
-  KernelTimer() : start_(call_ != nullptr ? MonotonicNanoseconds() : 0) {}
+  KernelTimer() = default;
   KernelTimer(const KernelTimer&) = delete;
   KernelTimer& operator=(const KernelTimer&) = delete;
   ~KernelTimer() {
-    if (call_ != nullptr) call_->outcome.nanoseconds += MonotonicNanoseconds() - start_;
+    if (call_ != nullptr) call_->outcome.nanoseconds += stopwatch_.Nanoseconds();
   }
 
  private:
   CallMarker* const call_ = current_call;
-  const std::uint64_t start_;
+  const Stopwatch stopwatch_;
 };
 
 // Whatever happens in the decoder, the kernel gets the request once unless it is refused, and the

@@ -178,6 +178,7 @@ void SetUpHostLimits(Shim& shim, bool integrated) {
     ledger.SetHostBudget({settings.host_budget->Of(ram), warn, shim.group.Share("host")});
   shim.pool.caches().Configure(settings.pool, settings.pool_idle,
                                std::min(ram, ledger.region().host_budget));
+  if (settings.defers_frees && shim.pool.caches().enabled()) shim.deferred_frees.Enable();
   ledger.WatchRam(*shim.system_files, settings.min_available ? settings.min_available->Of(ram) : 0,
                   warn, integrated);
   if (ledger.ram()->Read().limiter == Limiter::kUnknown && (integrated || settings.min_available)) {

@@ -102,12 +102,21 @@ void PrepareDriverCall(HookedCall& hooked, const Block& block) {
   shim.fallback.Refresh(block.device);
 }
 
+[[gnu::noinline]] Address ReuseDeferred(Shim& shim, SlabCache& cache, const Block& block,
+                                        unsigned flags) {
+  if (cache.PrefersToGrow(block.size)) return Address{};
+  shim.deferred_frees.Poll(cache);
+  return shim.pool.slabs().Reuse(cache, block, flags);
+}
+
 void AllocateFromCache(HookedCall& hooked, SlabCache& cache, const Block& block,
                        const Substitution& substitution) {
   Shim& shim = hooked.shim();
   // If the driver would fail the call, the call is forwarded so that it gives its own error.
   if (shim.free_wait.ProbeError() != CUDA_SUCCESS) return;
-  const Address address = shim.pool.slabs().Reuse(cache, block, substitution.flags);
+  Address address = shim.pool.slabs().Reuse(cache, block, substitution.flags);
+  if (address == Address{} && cache.pending().now != 0) [[unlikely]]
+    address = ReuseDeferred(shim, cache, block, substitution.flags);
   if (address == Address{}) return AllocateInNewSlab(hooked, cache, block, substitution);
   substitution.write_outputs(address);
   hooked.Succeed();
@@ -164,7 +173,10 @@ void AllocateInContext(HookedCall& hooked, Kind kind, Bytes size, ReadAllocation
                        const Substitution* substitution) {
   const DriverQueries& driver = hooked.shim().driver;
   Block block{.size = size, .context = HandleOf(driver.CurrentContext()), .kind = kind};
-  const int device = block.context != Handle{} ? driver.DeviceOfCurrentContext() : -1;
+  const bool has_one_gpu = hooked.shim().ledger().device_count() == 1;
+  const int device = block.context == Handle{} ? -1
+                     : has_one_gpu             ? 0
+                                               : driver.DeviceOfCurrentContext();
   AllocateThroughPool(hooked, device, block, read, substitution);
 }
 

@@ -2,6 +2,7 @@
 // every family.
 #include <cuda.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -21,13 +22,16 @@
 namespace cumemshim {
 namespace {
 
+// A free's stack only names a stall, or the first of a double free. If the driver rejects the free,
+// the whole stack is taken.
+constexpr int kFreeDepth = 12;
 // Rows of this alignment suit every GPU's textures and copies.
 constexpr Bytes kSpilledPitch = 512;
 
 // The driver does not say whether a free waited for the GPU, and asking would disturb it. But a
 // free does little except make kernel requests and unmap host pages, so other time is waiting.
 bool WaitedForGpu(const HookedCall& hooked, const Block& block) {
-  constexpr std::uint64_t kMaxWithoutWaiting = 1'000'000;
+  constexpr std::uint64_t kMaxWithoutWaiting = 100'000;
   constexpr std::uint64_t kUnmappingPerMiB = 250'000;
   if (block.kind == Kind::kAsync || !hooked.shim().contexts.AnyLaunched()) return false;
   const std::uint64_t unmapping =
@@ -62,7 +66,8 @@ void FreeThroughPool(HookedCall& hooked, Address address, Kind family,
   if (address == Address{}) return;
   Shim& shim = hooked.shim();
   const bool may_wait = !stream;
-  const SiteId site = hooked.Site(Kind::kFree, 0);
+  const SiteId site =
+      hooked.Site(Kind::kFree, 0, std::min(shim.settings().stack_depth, kFreeDepth));
   const std::optional<Block> block =
       shim.pool.tracker().Free(address, site, [&](const Block* known) {
         if (family == Kind::kDevice && known != nullptr && known->IsSpilled()) [[unlikely]]
@@ -74,11 +79,11 @@ void FreeThroughPool(HookedCall& hooked, Address address, Kind family,
       });
   if (hooked.result() == CUDA_ERROR_INVALID_VALUE ||
       hooked.result() == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
-    Event event{.type = EventType::kBadFree, .site = site};
+    Event event{.type = EventType::kBadFree, .site = hooked.WholeSite(Kind::kFree, 0)};
     shim.pool.diagnosis().ExplainBadFree(address, block, event);
     AlertBadFree(shim.ledger(), event);
   } else if (block && hooked.result() == CUDA_ERROR_INVALID_CONTEXT) {
-    shim.rejected_frees.Add(address, *block, site);
+    shim.rejected_frees.Add(address, *block, hooked.WholeSite(Kind::kFree, 0));
   } else if (!block && hooked.result() == CUDA_SUCCESS) {
     ForgetExternalMapping(shim.pool.virtual_memory(), address);
   } else if (block && hooked.result() == CUDA_SUCCESS) {

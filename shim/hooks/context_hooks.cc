@@ -82,9 +82,11 @@ void NotePrimary(HookedCall& hooked, CUdevice device, CUcontext context) {
   shim.fallback.RefreshAll();
 }
 
-void OpenCaches(SlabCaches& caches, FreeWait& free_wait, CUcontext context, CUdevice device) {
-  caches.Open(HandleOf(context), device,
-              [&](const SlabCache& vacant) { free_wait.Forget(vacant); });
+void OpenCaches(Shim& shim, CUcontext context, CUdevice device) {
+  shim.pool.caches().Open(HandleOf(context), device, [&](const SlabCache& vacant) {
+    shim.free_wait.Forget(vacant);
+    shim.deferred_frees.Forget(vacant);
+  });
 }
 
 // Forwards a call that may drop the last reference to a primary context; only the driver knows.
@@ -125,7 +127,7 @@ CUresult PrimaryRetain(const Call& call, CUcontext* out, CUdevice device) {
     const auto slabs_locked = LockSlabs(hooked.shim(), device);
     if (!ForwardCreation(hooked, device, /*is_primary=*/true)) return;
     NotePrimary(hooked, device, *out);
-    OpenCaches(hooked.shim().pool.caches(), hooked.shim().free_wait, *out, device);
+    OpenCaches(hooked.shim(), *out, device);
   });
 }
 
@@ -151,7 +153,7 @@ CUresult ContextCreate(const Call& call, CUcontext* out, CUdevice device) {
     if (!ForwardCreation(hooked, device, /*is_primary=*/false)) return;
     shim.contexts.Created(HandleOf(*out), device, NewContextSite(hooked, device));
     RecordObject(hooked, Kind::kContext, AddressOf(*out));
-    OpenCaches(shim.pool.caches(), shim.free_wait, *out, device);
+    OpenCaches(shim, *out, device);
     CheckKernelLayout(shim, *out);
     shim.fallback.RefreshAll();
   });
@@ -216,7 +218,7 @@ CUresult SubmitWork(const Call& call, CUfunction kernel) {
     hooked.NoteWork();
     shim.contexts.NoteLaunch();
     // Filling a new block with zeroes is part of making it, and no progress of the program's.
-    if (kernel != nullptr) shim.ledger().CountLaunch();
+    if (kernel != nullptr) hooked.CountLaunch();
   });
 }
 

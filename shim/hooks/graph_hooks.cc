@@ -194,7 +194,7 @@ CUresult GraphLaunch(const Call& call, CUgraphExec executable, CUstream stream) 
   return Intercept(call, Purpose::kObjects, [&](HookedCall& hooked) {
     hooked.NoteWork();
     hooked.shim().contexts.NoteLaunch();
-    hooked.shim().ledger().CountLaunch();
+    hooked.CountLaunch();
     if (ForwardLaunch(hooked, executable, stream))
       hooked.shim().pool.GraphLaunched(HandleOf(executable));
   });

@@ -81,8 +81,9 @@ CUresult LoadCode(const Call& call);
 CUresult CreateObject(const Call& call, Kind kind, const void* out);
 CUresult DestroyObject(const Call& call, Kind kind, Address handle);
 CUresult ReserveAddresses(const Call& call, CUdeviceptr* out, size_t size);
-CUresult IpcOpen(const Call& call, CUdeviceptr* out);
-CUresult IpcClose(const Call& call, CUdeviceptr pointer);
+// These two may change the very argument that the call will forward.
+CUresult IpcOpen(const Call& call, CUdeviceptr* out, CUipcMemHandle& handle);
+CUresult IpcClose(const Call& call, CUdeviceptr& pointer);
 CUresult PoolImportPointer(const Call& call, CUdeviceptr* out);
 
 // These are in graph_hooks.cc.
@@ -103,7 +104,7 @@ CUresult GraphLaunch(const Call& call, CUgraphExec executable, CUstream stream);
 CUresult AddressRange(const Call& call, CUdeviceptr* base, size_t* size, CUdeviceptr& pointer);
 CUresult PointerAttributes(const Call& call, unsigned count, const CUpointer_attribute* attributes,
                            void* const* answers, CUdeviceptr& pointer);
-CUresult IpcExport(const Call& call, CUdeviceptr& pointer);
+CUresult IpcExport(const Call& call, CUipcMemHandle* out, CUdeviceptr& pointer);
 CUresult MemoryInfo(const Call& call, size_t* free, size_t* total);
 CUresult TotalMemory(const Call& call, size_t* total, CUdevice device);
 

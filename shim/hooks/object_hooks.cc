@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <cstring>
+#include <optional>
+#include <utility>
 
 #include "pool/base/units.h"
 #include "shim/core/shim.h"
@@ -85,19 +87,27 @@ CUresult ReserveAddresses(const Call& call, CUdeviceptr* out, size_t size) {
   });
 }
 
-CUresult IpcOpen(const Call& call, CUdeviceptr* out) {
+CUresult IpcOpen(const Call& call, CUdeviceptr* out, CUipcMemHandle& handle) {
+  std::optional<SubBlockSpan> span;
   return Intercept(call, Purpose::kObjects, [&](HookedCall& hooked) {
+    if (!span) span = UnpackIpcHandle(handle);
     if (!hooked.CallDriverOnce()) return;
     Shim& shim = hooked.shim();
+    if (span) {
+      const Address slab{std::exchange(*out, *out + span->offset)};
+      shim.imported_sub_blocks.Opened(Address{*out}, slab);
+    }
     hooked.NoteWork();
-    shim.pool.objects().Opened(Address{*out},
-                               DescribeObject(hooked, Kind::kImported, shim.driver.SizeAt(*out)));
+    const Bytes size = span ? span->size : shim.driver.SizeAt(*out);
+    shim.pool.objects().Opened(Address{*out}, DescribeObject(hooked, Kind::kImported, size));
   });
 }
 
-CUresult IpcClose(const Call& call, CUdeviceptr pointer) {
+CUresult IpcClose(const Call& call, CUdeviceptr& pointer) {
   return Intercept(call, Purpose::kObjects, [&](HookedCall& hooked) {
-    hooked.shim().pool.objects().Close(Address{pointer}, [&] { return hooked.CallDriverToFree(); });
+    const Address block{pointer};
+    pointer = Index(hooked.shim().imported_sub_blocks.Close(block));
+    hooked.shim().pool.objects().Close(block, [&] { return hooked.CallDriverToFree(); });
   });
 }
 

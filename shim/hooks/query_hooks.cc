@@ -11,6 +11,7 @@
 #include <cstring>
 #include <optional>
 
+#include "absl/strings/str_cat.h"
 #include "pool/base/units.h"
 #include "pool/ledger/ledger.h"
 #include "shim/core/shim.h"
@@ -68,12 +69,30 @@ void CorrectAttribute(const SlabCaches& caches, const PlacedBlock& placed,
   }
 }
 
+// The driver gives the slab's handle, by which an importer would read another block's bytes.
+void ExportInsideSlab(HookedCall& hooked, CUipcMemHandle& handle, SubBlockSpan span) {
+  handle = {};
+  if (!hooked.CallDriverOnce()) return;
+  const std::optional<CUipcMemHandle> packed = PackIpcHandle(handle, span);
+  handle = packed.value_or(CUipcMemHandle{});
+  if (!packed) hooked.Fail(CUDA_ERROR_NOT_SUPPORTED);
+  static constinit RateLimiter limiter(1);
+  if (!limiter.Allows()) return;
+  Log(LogLevel::kWarn,
+      {absl::StrCat(packed ? "only a process under cumemshim can open the"
+                           : "error: this driver has no room in the",
+                    " IPC handle of a block of ", FormatBytes(span.size),
+                    " that lies inside a slab of the arena; to share it with any process, set "
+                    "CUMEMSHIM_POOL=cache")});
+}
+
 }  // namespace
 
 CUresult MemoryInfo(const Call& call, size_t* free, size_t* total) {
   return Intercept(call, Purpose::kContext, [&](HookedCall& hooked) {
     Shim& shim = hooked.shim();
     const int device = hooked.Device();
+    for (const auto& cache : shim.pool.caches().all()) shim.deferred_frees.Poll(*cache);
     const Bytes kept = shim.pool.caches().IdleBytes(device);
     if ((kept == 0 && !shim.ledger().account(device).MayRefuse()) || !hooked.CallDriverOnce())
       return;
@@ -117,24 +136,14 @@ CUresult PointerAttributes(const Call& call, unsigned count, const CUpointer_att
       });
 }
 
-CUresult IpcExport(const Call& call, CUdeviceptr& pointer) {
-  return InterceptPointerQuery(
-      call, pointer, [&](HookedCall& hooked, const PlacedBlock& sub_block) {
-        if (sub_block.block.IsSpilled()) return RefuseToShareSpilled(hooked, "cudaIpcGetMemHandle");
-        const Placement placement = sub_block.block.placement;
-        if (sub_block.block.kind != Kind::kDevice ||
-            hooked.shim().pool.caches().Of(placement).Export(placement))
-          return;
-        // The driver would give the slab's handle, and the importer would read another block's
-        // bytes.
-        hooked.Fail(CUDA_ERROR_NOT_SUPPORTED);
-        static constinit RateLimiter limiter;
-        if (!limiter.Allows()) return;
-        Log(LogLevel::kWarn,
-            {"error: cudaIpcGetMemHandle cannot share a block of " +
-             FormatBytes(sub_block.block.size) +
-             " that lies inside a slab of the arena; set CUMEMSHIM_POOL=cache for this program"});
-      });
+CUresult IpcExport(const Call& call, CUipcMemHandle* out, CUdeviceptr& pointer) {
+  return InterceptPointerQuery(call, pointer, [&](HookedCall& hooked, const PlacedBlock& placed) {
+    const Block& block = placed.block;
+    if (block.IsSpilled()) return RefuseToShareSpilled(hooked, "cudaIpcGetMemHandle");
+    if (block.kind != Kind::kDevice || out == nullptr) return;
+    const Bytes offset = hooked.shim().pool.caches().Of(block.placement).Export(block.placement);
+    if (offset != 0) ExportInsideSlab(hooked, *out, {offset, block.size});
+  });
 }
 
 }  // namespace cumemshim

@@ -19,17 +19,10 @@ void HookedCall::AllowRefusalsOnCurrentDevice() {
   }
 }
 
-bool HookedCall::CallDriverTimed(absl::FunctionRef<CUresult()> instead) {
-  const std::uint64_t start = shim_.ledger().Now();
-  const bool succeeded = CallDriverOnce(instead);
-  nanoseconds_ = shim_.ledger().Now() - start;
-  return succeeded;
-}
-
 bool HookedCall::Reserve(int device, Need need, Bytes bytes) {
   CommittedAccount& account = shim_.ledger().account(device);
   // Releasing idle slabs waits for the GPU, which a launch must not do unless it would fail.
-  if (shim_.pool.caches().IdleBytes(device) != 0) {
+  if (shim_.pool.caches().MayRelease(device)) {
     shim_.capacity.Update(device);
     if (need == Need::kContext ? account.IsNearLimit(bytes) : bytes > account.ReadLimit().Room())
       ReleaseIdleSlabs(*this, device);

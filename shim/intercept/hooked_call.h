@@ -76,7 +76,12 @@ class HookedCall {
   }
   // These also set nanoseconds().
   bool CallDriverTimed() { return CallDriverTimed(call_.forward); }
-  bool CallDriverTimed(absl::FunctionRef<CUresult()> instead);
+  bool CallDriverTimed(absl::FunctionRef<CUresult()> instead) {
+    const Stopwatch stopwatch;
+    const bool succeeded = CallDriverOnce(instead);
+    nanoseconds_ = stopwatch.Nanoseconds();
+    return succeeded;
+  }
   // Forwards a call that frees, and returns whether the memory is gone. A destructor that runs
   // after the driver has shut down has still done its part.
   bool CallDriverToFree() { return CallDriverOnce() || result_ == CUDA_ERROR_DEINITIALIZED; }
@@ -95,13 +100,18 @@ class HookedCall {
   // Returns the GPU that the call concerns, or else the current one, or else 0.
   int Device() const;
   // Returns the call site of what the call makes. The stack is captured the first time.
-  SiteId Site(Kind kind, int device) {
+  SiteId Site(Kind kind, int device) { return Site(kind, device, shim_.settings().stack_depth); }
+  SiteId Site(Kind kind, int device, int depth) {
     if (!site_) {
       request.kind = kind;
-      site_ = shim_.stacks.Capture({.call = call_.name, .kind = kind, .device = device},
-                                   shim_.settings().stack_depth);
+      site_ = shim_.stacks.Capture({.call = call_.name, .kind = kind, .device = device}, depth);
     }
     return *site_;
+  }
+  // Captures the stack afresh, at the full depth.
+  [[gnu::noinline]] SiteId WholeSite(Kind kind, int device) {
+    site_.reset();
+    return Site(kind, device);
   }
   // Returns the call site of what the driver took for itself meanwhile.
   SiteId HiddenSite(Purpose purpose, int device);
@@ -114,6 +124,14 @@ class HookedCall {
   // Notes that the current context is not an idle one.
   void NoteWork() const {
     if (shim_.contexts.AnyIdle()) NoteWorkOfCurrentContext();
+  }
+  // Counts a kernel or a graph as the program's progress.
+  void CountLaunch() const {
+    static constinit std::atomic<std::size_t> thread_count = 0;
+    static constinit thread_local std::size_t number [[gnu::tls_model("initial-exec")]] = 0;
+    if (number == 0) [[unlikely]]
+      number = ++thread_count;
+    shim_.ledger().CountLaunch(number - 1);
   }
 
   // Forwards the call if the hook has not, records what it led to, and returns its result.

@@ -124,11 +124,11 @@ HOOK(cuPointerGetAttributes,
 
 // Other processes' memory.
 HOOK(cuIpcGetMemHandle, (CUipcMemHandle* out, CUdeviceptr pointer), (out, pointer),
-     IpcExport(call, pointer))
+     IpcExport(call, out, pointer))
 HOOK(cuIpcOpenMemHandle, (CUdeviceptr* out, CUipcMemHandle handle, unsigned flags),
-     (out, handle, flags), IpcOpen(call, out))
+     (out, handle, flags), IpcOpen(call, out, handle))
 HOOK(cuIpcOpenMemHandle_v2, (CUdeviceptr* out, CUipcMemHandle handle, unsigned flags),
-     (out, handle, flags), IpcOpen(call, out))
+     (out, handle, flags), IpcOpen(call, out, handle))
 HOOK(cuIpcCloseMemHandle, (CUdeviceptr pointer), (pointer), IpcClose(call, pointer))
 
 // Other APIs' memory.

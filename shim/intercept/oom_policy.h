@@ -16,7 +16,7 @@ namespace cumemshim {
 
 // Says which try at a call this is.
 struct Attempt {
-  enum class Spill : std::uint8_t { kNotYet, kNow, kFailed };
+  enum class Spill { kNotYet, kNow, kFailed };
 
   int number = 0;  // It counts from 0.
   Spill spill = Spill::kNotYet;

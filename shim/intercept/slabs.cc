@@ -62,7 +62,7 @@ bool Release(HookedCall& hooked, const std::vector<PlacedBlock>& slabs) {
 
 // A dummy allocation can make the driver take a chunk, which the program's own small blocks may
 // then share. So memory that is given during the wait is counted as the cache's kind.
-CUresult WaitAsFreeDoes(HookedCall& hooked, const SlabCache& cache) {
+CUresult WaitAsFreeDoes(HookedCall& hooked, SlabCache& cache) {
   Shim& shim = hooked.shim();
   CallMarker& marker = hooked.marker;
   const bool is_counted = shim.pool.caches().CountsTowards(cache, cache.device());
@@ -72,7 +72,26 @@ CUresult WaitAsFreeDoes(HookedCall& hooked, const SlabCache& cache) {
     marker.intent.allocates = allocates;
   };
   if (is_counted) marker.intent.purpose = PurposeOf(cache.kind());
-  return shim.free_wait.Wait(cache);
+  const std::uint64_t deferred = cache.deferred_count();
+  const CUresult result = shim.free_wait.Wait(cache);
+  if (result == CUDA_SUCCESS && cache.pending().now != 0) {
+    const Bookkeeping active(true);
+    cache.ReleaseDeferred(deferred);
+  }
+  return result;
+}
+
+// Returns false if the free has to wait after all.
+bool Defer(HookedCall& hooked, SlabCache& cache, Placement placement) {
+  // Blocks that lie pending for long are lost to the best fit.
+  constexpr std::uint64_t kFreesBetweenPolls = 64;
+  DeferredFrees& deferred = hooked.shim().deferred_frees;
+  if (!deferred.CanDefer()) return false;
+  const bool is_deferred = cache.Defer(placement);
+  if (is_deferred && cache.deferred_count() % kFreesBetweenPolls != 0) return true;
+  deferred.Poll(cache);
+  ReleaseExcess(hooked, cache);
+  return is_deferred || cache.Defer(placement);
 }
 
 // The driver runs this on its own thread, which may not call CUDA. Any excess of idle slabs
@@ -118,8 +137,10 @@ bool ReleaseIdleSlabs(HookedCall& hooked, std::optional<int> device) {
     const auto slabs_locked = LockSlabs(shim, home);
     // The cache's context may have ended meanwhile, and its dummy allocation with it.
     if (cache->context() == Handle{} || cache->device() != home) continue;
-    if (waiting_for_stream[cache->number()] != 0) {
-      InDriverRelaxed(hooked, [&] { return WaitAsFreeDoes(hooked, *cache) == CUDA_SUCCESS; });
+    if (waiting_for_stream[cache->number()] != 0 || cache->pending().now != 0) {
+      // What comes free inside a slab may be room enough.
+      released |=
+          InDriverRelaxed(hooked, [&] { return WaitAsFreeDoes(hooked, *cache) == CUDA_SUCCESS; });
     }
     released |= Release(hooked, cache->EvictIdle());
     released |= InDriverRelaxed(hooked, [&] { return shim.free_wait.DropDummy(*cache); });
@@ -131,11 +152,8 @@ void MakeRoomFor(HookedCall& hooked, const Block& block) {
   TrackingPool& pool = hooked.shim().pool;
   const bool is_host_only = IsPinned(block.kind) && !pool.ledger().Counts(block);
   const std::optional<int> device = is_host_only ? std::nullopt : std::optional<int>(block.device);
-  const bool has_idle_slabs =
-      std::any_of(pool.caches().all().begin(), pool.caches().all().end(), [&](const auto& cache) {
-        return cache->idle_bytes() != 0 && pool.caches().CountsTowards(*cache, device);
-      });
-  if (has_idle_slabs && pool.admission().IsNearLimit(block)) ReleaseIdleSlabs(hooked, device);
+  if (pool.caches().MayRelease(device) && pool.admission().IsNearLimit(block))
+    ReleaseIdleSlabs(hooked, device);
 }
 
 bool FreeInSlab(HookedCall& hooked, const Block* sub_block, Kind family,
@@ -155,6 +173,8 @@ bool FreeInSlab(HookedCall& hooked, const Block* sub_block, Kind family,
     hooked.CallDriverOnce([&] {
       return FreeAfterStream(shim.driver, shim.free_wait, sub_block->placement, *stream);
     });
+  } else if (Defer(hooked, cache, sub_block->placement)) {
+    hooked.Succeed();
   } else if (hooked.CallDriverTimed([&] { return WaitAsFreeDoes(hooked, cache); }) &&
              cache.Free(sub_block->placement)) {
     ReleaseExcess(hooked, cache);

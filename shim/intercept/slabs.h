@@ -21,7 +21,7 @@ inline constexpr unsigned kNoHostFlags = SlabCache::kFlagCount - 1;
 CUresult AllocateSlab(Kind kind, unsigned flags, Bytes size, Address& base);
 
 // Gives back the cache's idle slabs beyond the bound on idle memory.
-void ReleaseExcess(HookedCall& hooked, SlabCache& cache);
+[[gnu::noinline]] void ReleaseExcess(HookedCall& hooked, SlabCache& cache);
 // Gives back the idle slabs of a GPU or, if `device` is empty, those of pinned memory. That waits
 // for the GPU. Returns whether anything was released.
 bool ReleaseIdleSlabs(HookedCall& hooked, std::optional<int> device);
@@ -31,8 +31,8 @@ bool ReleaseIdleSlabs(HookedCall& hooked, std::optional<int> device);
 // Answers a free of a sub-block, or of any other address in a slab, for which `sub_block` is null.
 // `family` is the kind of block that the call frees, and a stream makes it stream-ordered. Returns
 // whether the sub-block is gone.
-[[gnu::noinline]] bool FreeInSlab(HookedCall& hooked, const Block* sub_block, Kind family,
-                                  std::optional<CUstream> stream);
+[[gnu::flatten, gnu::noinline]] bool FreeInSlab(HookedCall& hooked, const Block* sub_block,
+                                                Kind family, std::optional<CUstream> stream);
 
 // Takes the GPU's slab mutex, or nothing outside the pool modes. The mutex is held while a context
 // may start or end, so that no slab is freed after its addresses have gone to another context.

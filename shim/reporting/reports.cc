@@ -64,6 +64,7 @@ Report MakeReport(Shim* shim, const Configuration& configuration, bool at_exit) 
     report.start_time = std::chrono::duration<double>(start).count();
     report.group = shim->settings().group;
     report.pool.mode = EnumName(shim->settings().pool);
+    report.pool.pending = shim->pool.caches().Pending();
     report.shim_memory = OwnMemory(shim->ledger().region());
     {
       const ScopedLock lock(shim->census_mutex);

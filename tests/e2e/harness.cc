@@ -200,6 +200,7 @@ std::string Mode() {
 
 Environment Tracked(Environment settings) {
   settings["CUMEMSHIM_POOL"] = "track";
+  settings["CUMEMSHIM_POOL_FREE"] = "wait";
   return settings;
 }
 

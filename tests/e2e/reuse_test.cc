@@ -9,7 +9,12 @@ class Reuse : public testing::TestWithParam<std::string> {
   static bool IsArena() { return GetParam() == "arena"; }
   static Environment InMode(Environment settings = {}) {
     settings["CUMEMSHIM_POOL"] = GetParam();
+    settings.insert({"CUMEMSHIM_POOL_FREE", "wait"});
     return settings;
+  }
+  static Environment Deferring(Environment settings = {}) {
+    settings["CUMEMSHIM_POOL_FREE"] = "defer";
+    return InMode(settings);
   }
   static Json Store(const Json& report, const std::string& kind = "") {
     return WithField(report["fragmentation"], "allocator", "cumemshim " + kind + GetParam());
@@ -134,10 +139,52 @@ TEST_P(Reuse, AStreamOrderedFreeNeitherWaitsNorIsReusedEarly) {
 
 TEST_P(Reuse, AnExportedBlockIsNeverHandedOutAgain) {
   const Outcome run = RunExactly("ExportBlocks", InMode());
-  EXPECT_EQ(run.Fact("second_result"), IsArena() ? 801 : 0);
   EXPECT_EQ(CountOf(run.err, "set CUMEMSHIM_POOL=cache"), IsArena() ? 1 : 0);
   EXPECT_EQ(run.Now("one_freed")["breakdown"]["shim_cache"], (IsArena() ? 16 : 32) * kMiB);
   EXPECT_EQ(run.Now("both_freed")["reserved"], (IsArena() ? 0 : 32) * kMiB);
+}
+
+TEST_P(Reuse, AnImporterWithTheShimFindsEachBlockOfASlab) {
+  SIMULATED_ONLY();
+  const Json closed = RunExactly("ImportBlocksOfOneSlab", InMode()).Report("closed");
+  EXPECT_EQ(closed["imported"]["now"], 0);
+  EXPECT_GE(closed["imported"]["peak"], 16 * kMiB);
+}
+
+TEST_P(Reuse, ADeferredFreeNeitherWaitsNorIsReusedEarly) {
+  const Outcome run = RunExactly("FreeBehindABusyGpu", Deferring());
+  EXPECT_EQ(run.Fact("still_busy"), 1);
+  EXPECT_EQ(run.Fact("reused_early"), 0);
+  EXPECT_EQ(run.Fact("reused_later"), 1);
+  EXPECT_EQ(run.Report("pending")["pool"]["pending"]["now"], 16 * kMiB);
+  EXPECT_EQ(run.Now("pending")["in_use"], 16 * kMiB);
+  EXPECT_THAT(run.err, HasSubstr("frees were deferred: up to 16.0 MiB was pending"));
+}
+
+TEST_P(Reuse, PendingMemoryIsBoundedAndIsWaitedForBeforeAnythingFails) {
+  const Outcome run =
+      RunExactly("FreeFasterThanTheGpuWorks",
+                 Deferring({{"CUMEMSHIM_BUDGET", "2GiB"}, {"CUMEMSHIM_FAIL_ON", "oom,leak"}}));
+  EXPECT_GT(run.Report()["pool"]["pending"]["peak"], 16 * kMiB);
+  EXPECT_LE(run.Report()["pool"]["pending"]["peak"], 2 * kGiB / 10);
+}
+
+TEST_P(Reuse, DeferringKeepsTheDriversRulesOfErrorsAndCaptures) {
+  for (const char* rules : {"RulesOfBadFrees", "RulesOfPointers", "RulesOfCaptures"})
+    EXPECT_EQ(RunScenario(rules, Deferring()).out, RunPlain({Program("scenarios"), rules}).out)
+        << rules;
+  const Outcome run =
+      RunExactly("ThreadsNeverShareABlock", Deferring({{"CUMEMSHIM_POOL_IDLE", "32MiB"}}));
+  EXPECT_EQ(run.Now("settled")["in_use"], run.Fact("in_use"));
+}
+
+TEST_P(Reuse, NoKernelOrCopyTouchesADeferredBlockOnceItIsReused) {
+  GPU_ONLY();
+  const Outcome run = RunShimmed({Program("pooled"), "churn"}, Deferring());
+  EXPECT_EQ(run.status, 0) << run.err;
+  EXPECT_EQ(run.Fact("wrong"), 0);
+  EXPECT_GT(run.Fact("freed_while_busy"), 1000);
+  EXPECT_LT(run.Fact("addresses"), 2000);
 }
 
 TEST_P(Reuse, SlabsBelongToTheirContextAndGoWithIt) {
@@ -166,15 +213,18 @@ TEST_P(Reuse, ABlockThatAKernelStillWritesToIsNotHandedOut) {
   EXPECT_EQ(run.Fact("overwritten"), 0);
 }
 
-TEST_P(Reuse, AnImporterWithoutTheShimReadsTheRightBytes) {
+TEST_P(Reuse, AnImporterReadsTheRightBytesOrIsRefused) {
   GPU_ONLY();
-  const Outcome run = RunShimmed({Program("pooled"), "export"}, InMode());
+  const Outcome shimmed = RunShimmed({Program("pooled"), "export", ""}, InMode());
+  EXPECT_EQ(shimmed.out,
+            "imported=1\nimported=2\nimported=3\nimported=4\nimported=5\nimported=6\n");
+  const Outcome run = RunShimmed({Program("pooled"), "export", "LD_PRELOAD="}, InMode());
   EXPECT_EQ(run.status, 0) << run.err;
   EXPECT_THAT(run.out,
               testing::MatchesRegex("imported=1\n(imported|refused)=2\n(imported|refused)=3\n"
                                     "imported=4\n(imported|refused)=5\n(imported|refused)=6\n"));
   EXPECT_EQ(CountOf(run.out, "refused") != 0, IsArena());
-  EXPECT_EQ(CountOf(run.err, "set CUMEMSHIM_POOL=cache"), CountOf(run.out, "refused"));
+  EXPECT_EQ(CountOf(run.err, "only a process under cumemshim can open") != 0, IsArena());
 }
 
 // The blocks take 4 MiB each, so one of these budgets is filled to the byte.
@@ -205,6 +255,18 @@ TEST(Tracking, SaysWhatAPoolWouldSave) {
   EXPECT_THAT(RunScenario("AllocateLargeBlocksInALoop", {{"CUMEMSHIM_POOL", "cache"}}).err,
               Not(HasSubstr("would save")));
   EXPECT_THAT(RunScenario("FreeAGibibyte", Tracked()).err, Not(HasSubstr("would save")));
+}
+
+TEST(Tracking, SaysWhatDeferringWouldSaveAndAtWhichFree) {
+  const Outcome run = RunScenario("FreeBehindABusyGpu", Tracked());
+  EXPECT_EQ(run.Fact("still_busy"), 0);
+  const Json pool = run.Report()["pool"];
+  EXPECT_EQ(AtLine(pool["deferrable"], run.Fact("free"))["waiting_seconds"],
+            pool["deferring_seconds"]);
+  EXPECT_THAT(
+      run.err,
+      testing::ContainsRegex(
+          "deferring frees would save up to [^\n]*\n[^\n]* in 1 free at FreeBehindABusyGpu"));
 }
 
 }  // namespace

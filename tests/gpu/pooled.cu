@@ -1,6 +1,8 @@
 // What only real memory can show of a pool. Usage: pooled NAME
 #include <cuda_runtime.h>
 
+#include <random>
+#include <set>
 #include <vector>
 
 #include "tests/programs/harness.h"
@@ -60,16 +62,64 @@ void FreeWhileAKernelWrites() {
   Fact("reused", reused);
 }
 
-void Import() {
+// Waits a while, and counts the block if another owner has written to it meanwhile.
+__global__ void Hold(volatile int* data, int number, long long cycles, int* wrong) {
+  for (const long long start = clock64(); clock64() - start < cycles;) {
+  }
+  if (*data != number) atomicAdd(wrong, 1);
+}
+
+// Each block is freed while its kernels and copies are still queued, on one of several kinds of
+// stream. The next owner is on another stream, so nothing but the pool keeps the two apart.
+void ChurnOnManyStreams() {
+  constexpr int kRounds = 4000;
+  std::vector<cudaStream_t> streams = {cudaStreamLegacy, cudaStreamPerThread};
+  while (streams.size() < 8)
+    CHECK(cudaStreamCreateWithFlags(&streams.emplace_back(), cudaStreamNonBlocking));
+  int* wrong = nullptr;
+  int* copies = nullptr;
+  CHECK(cudaMalloc(&wrong, sizeof(int)));
+  CHECK(cudaMemset(wrong, 0, sizeof(int)));
+  CHECK(cudaMallocHost(&copies, kRounds * sizeof(int)));
+  std::mt19937 random(1);
+  std::set<int*> addresses;
+  int freed_while_busy = 0;
+  for (int round = 0; round < kRounds; ++round) {
+    cudaStream_t stream = streams[random() % streams.size()];
+    const bool pinned = random() % 4 == 0;
+    const std::size_t size = random() % 2 == 0 ? 256 : 4 * kMiB;
+    int* block = nullptr;
+    CHECK(pinned ? cudaMallocHost(&block, size) : cudaMalloc(&block, size));
+    addresses.insert(block);
+    Write<<<1, 1, 0, stream>>>(block, round);
+    Hold<<<1, 1, 0, stream>>>(block, round, random() % 400'000, wrong);
+    // A copy between two host buffers would make the host wait.
+    if (pinned) copies[round] = round;
+    if (!pinned)
+      CHECK(cudaMemcpyAsync(&copies[round], block, sizeof(int), cudaMemcpyDefault, stream));
+    CHECK(pinned ? cudaFreeHost(block) : cudaFree(block));
+    freed_while_busy += cudaStreamQuery(stream) == cudaErrorNotReady;
+  }
+  CHECK(cudaDeviceSynchronize());
+  int wrong_copies = 0;
+  for (int round = 0; round < kRounds; ++round) wrong_copies += copies[round] != round;
+  Fact("wrong", Read(wrong) + wrong_copies);
+  Fact("freed_while_busy", freed_while_busy);
+  Fact("addresses", addresses.size());
+}
+
+void Import(int number) {
   cudaIpcMemHandle_t handle{};
   std::ifstream("handle").read(reinterpret_cast<char*>(&handle), sizeof(handle));
   void* block = nullptr;
-  CHECK(cudaIpcOpenMemHandle(&block, handle, cudaIpcMemLazyEnablePeerAccess));
+  if (cudaIpcOpenMemHandle(&block, handle, cudaIpcMemLazyEnablePeerAccess) != cudaSuccess)
+    return Fact("refused", number);
   Fact("imported", Read(static_cast<int*>(block)));
+  CHECK(cudaIpcCloseMemHandle(block));
 }
 
-// Each block holds its number, which an importer without the shim prints.
-void Export(const std::string& self) {
+// Each block holds its number, which an importer prints. `prefix` comes before its command.
+void Export(const std::string& self, const std::string& prefix) {
   int number = 0;
   for (const std::size_t size : {std::size_t{1000}, 3 * kMiB}) {
     std::vector<int*> blocks(3);
@@ -80,14 +130,10 @@ void Export(const std::string& self) {
       Write<<<1, 1>>>(block, ++number);
       CHECK(cudaDeviceSynchronize());
       cudaIpcMemHandle_t handle{};
-      const cudaError_t result = cudaIpcGetMemHandle(&handle, block);
-      if (result != cudaSuccess) {
-        Fact("refused", number);
-        continue;
-      }
+      CHECK(cudaIpcGetMemHandle(&handle, block));
       std::ofstream("handle").write(reinterpret_cast<char*>(&handle), sizeof(handle));
       std::fflush(stdout);
-      CHECK(std::system(("LD_PRELOAD= '" + self + "' import").c_str()));
+      CHECK(std::system((prefix + " '" + self + "' import " + std::to_string(number)).c_str()));
     }
   }
 }
@@ -114,7 +160,8 @@ void AfterAFault() {
 int main(int /*argc*/, char** argv) {
   const std::string name = argv[1];
   if (name == "writes") FreeWhileAKernelWrites();
-  if (name == "export") Export(argv[0]);
-  if (name == "import") Import();
+  if (name == "export") Export(argv[0], argv[2]);
+  if (name == "import") Import(std::atoi(argv[2]));
+  if (name == "churn") ChurnOnManyStreams();
   if (name == "fault") AfterAFault();
 }

@@ -168,11 +168,63 @@ SCENARIO(ExportBlocks) {
   const CUdeviceptr second = Allocate(8 * kMiB);
   CUipcMemHandle handle{};
   CHECK(cuIpcGetMemHandle(&handle, first));
-  Fact("second_result", cuIpcGetMemHandle(&handle, second));
+  CHECK(cuIpcGetMemHandle(&handle, second));
   CHECK(cuMemFree(first));
   Checkpoint("one_freed");
   CHECK(cuMemFree(second));
   Checkpoint("both_freed");
+}
+
+// The simulated driver opens a process's own handle, at a fixed distance from the block.
+SCENARIO(ImportBlocksOfOneSlab) {
+  StartCuda();
+  CHECK(cuMemFree(Allocate(32 * kMiB)));
+  std::vector<CUdeviceptr> imports;
+  for (const CUdeviceptr block : {Allocate(8 * kMiB), Allocate(5 * kMiB), Allocate(3 * kMiB)}) {
+    CUipcMemHandle handle{};
+    CHECK(cuIpcGetMemHandle(&handle, block + 100));
+    for (int times = 0; times < 2; ++times) {
+      CHECK(cuIpcOpenMemHandle(&imports.emplace_back(), handle, 0));
+      CHECK(imports.back() - block != CUdeviceptr{1} << 46);
+    }
+  }
+  for (const CUdeviceptr import : imports) CHECK(cuIpcCloseMemHandle(import));
+  Checkpoint("closed");
+}
+
+SCENARIO(FreeBehindABusyGpu) {
+  StartCuda();
+  const Kernel spin = LoadSpin();
+  CUstream stream = NewStream();
+  const CUdeviceptr first = Allocate(16 * kMiB);
+  CHECK(Launch(spin, 1'000'000'000, stream));
+  CHECK_AT("free", cuMemFree(first));
+  Fact("still_busy", cuStreamQuery(stream) == CUDA_ERROR_NOT_READY);
+  const CUdeviceptr second = Allocate(16 * kMiB);
+  Fact("reused_early", second == first);
+  Checkpoint("pending");
+  CHECK(cuStreamSynchronize(stream));
+  // An arena has room for one more beside the second.
+  Fact("reused_later", Allocate(16 * kMiB) == first || Allocate(16 * kMiB) == first);
+}
+
+// For a budget of 2 GiB.
+SCENARIO(FreeFasterThanTheGpuWorks) {
+  StartCuda();
+  const Kernel spin = LoadSpin();
+  CUstream stream = NewStream();
+  for (int step = 0; step < 200; ++step) {
+    const CUdeviceptr block = Allocate(16 * kMiB);
+    CHECK(Launch(spin, 1'000'000, stream));
+    CHECK(cuMemFree(block));
+  }
+  Checkpoint("behind");
+  CUdeviceptr ordered = 0;
+  CHECK(cuMemAllocAsync(&ordered, 1450 * kMiB, stream));
+  CHECK(cuMemFreeAsync(ordered, stream));
+  CHECK(cuDevicePrimaryCtxReset(0));
+  StartCuda();
+  for (int step = 0; step < 3; ++step) CHECK(cuMemFree(Allocate(16 * kMiB)));
 }
 
 SCENARIO(ContextsKeepTheirOwnBlocks) {

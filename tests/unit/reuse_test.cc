@@ -1,11 +1,14 @@
 // Placement in slabs, against a naive model.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cmath>
+#include <deque>
 #include <map>
 #include <random>
 
 #include "pool/suballoc/slab_cache.h"
+#include "shim/driver/ipc_handle.h"
 
 namespace cumemshim {
 namespace {
@@ -119,11 +122,83 @@ class StoreModel {
   Bytes next_ = kGiB;
 };
 
+bool Overlaps(const std::map<Address, Bytes>& ranges, Address start, Bytes size) {
+  const auto after = ranges.lower_bound(Address{Index(start) + size});
+  return after != ranges.begin() &&
+         Index(std::prev(after)->first) + std::prev(after)->second > Index(start);
+}
+
+// The model's GPU passes each fence some time after it was recorded.
+TEST(SlabCache, NeverReusesADeferredBlockBeforeItsFenceHasPassed) {
+  for (unsigned seed = 1; seed <= 6; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    StoreModel model(seed % 2 == 0 ? PoolMode::kCache : PoolMode::kArena, 512 * kMiB);
+    std::vector<std::pair<SubBlock, Bytes>> live;
+    std::map<Address, Bytes> untouchable;
+    std::vector<Address> deferred;
+    std::deque<std::uint64_t> fences;
+    std::size_t passed = 0;
+    const auto pass = [&](std::uint64_t count) {
+      for (; passed < count; ++passed) untouchable.erase(deferred[passed]);
+      model.cache.ReleaseDeferred(count);
+      model.Release(model.cache.EvictExcess());
+    };
+    for (int step = 0; step < 5000; ++step) {
+      if (random() % 8 == 0) fences.push_back(model.cache.deferred_count());
+      for (; !fences.empty() && random() % 10 == 0; fences.pop_front()) pass(fences.front());
+      if (random() % 100 >= live.size()) {
+        const Bytes size = LogUniform(random, 1, 128 * kMiB);
+        live.emplace_back(model.Allocate(size), size);
+        ASSERT_FALSE(Overlaps(untouchable, live.back().first.address, size));
+        untouchable[live.back().first.address] = size;
+        continue;
+      }
+      std::swap(live[random() % live.size()], live.back());
+      const SubBlock freed = live.back().first;
+      live.pop_back();
+      if (model.cache.Defer(freed.placement)) {
+        deferred.push_back(freed.address);
+      } else {
+        pass(deferred.size());
+        untouchable.erase(freed.address);
+        model.Free(freed);
+      }
+      ASSERT_LE(model.cache.pending().now, 512 * kMiB);
+    }
+    EXPECT_GT(deferred.size(), 2000);
+    pass(deferred.size());
+    for (const auto& [sub_block, size] : live) model.Free(sub_block);
+    EXPECT_EQ(model.cache.pending().now, 0);
+    model.Release(model.cache.EvictIdle());
+    EXPECT_THAT(model.slabs, testing::IsEmpty());
+  }
+}
+
+TEST(IpcHandle, KeepsTheSlabsHandleWholeOrSaysThatItCannot) {
+  std::mt19937 random(1);
+  for (int nonzero = 0; nonzero <= 64; ++nonzero) {
+    CUipcMemHandle original{};
+    for (int i = 0; i < nonzero; ++i) original.reserved[i] = static_cast<char>(1 + random() % 255);
+    std::shuffle(std::begin(original.reserved), std::end(original.reserved), random);
+    CUipcMemHandle plain = original;
+    EXPECT_FALSE(UnpackIpcHandle(plain));
+    std::optional<CUipcMemHandle> packed = PackIpcHandle(original, {kGiB - 512, kGiB - 1});
+    ASSERT_EQ(packed.has_value(), nonzero <= 45);
+    if (!packed) continue;
+    EXPECT_THAT(UnpackIpcHandle(*packed),
+                testing::Optional(testing::FieldsAre(kGiB - 512, kGiB - 1)));
+    EXPECT_THAT(packed->reserved, testing::ElementsAreArray(original.reserved));
+  }
+}
+
 TEST(SlabCache, KeepsItsPromisesUnderRandomUse) {
   for (const PoolMode mode : {PoolMode::kCache, PoolMode::kArena}) {
     std::mt19937 random(7);
     StoreModel model(mode, 256 * kMiB);
     std::map<Address, std::pair<SubBlock, Bytes>> live;
+    // The model's slabs never have the same addresses twice.
+    std::map<Address, Bytes> exported;
     const auto give_any = [&] {
       const auto victim =
           std::next(live.begin(), static_cast<std::ptrdiff_t>(random() % live.size()));
@@ -142,6 +217,7 @@ TEST(SlabCache, KeepsItsPromisesUnderRandomUse) {
       const Bytes start = Index(sub_block.address);
       const auto [entry, is_new] = live.try_emplace(sub_block.address, sub_block, size);
       ASSERT_TRUE(is_new);
+      ASSERT_FALSE(Overlaps(exported, sub_block.address, size));
       ASSERT_TRUE(entry == live.begin() ||
                   Index(std::prev(entry)->first) + std::prev(entry)->second.second <= start);
       ASSERT_TRUE(std::next(entry) == live.end() || start + size <= Index(std::next(entry)->first));
@@ -155,7 +231,8 @@ TEST(SlabCache, KeepsItsPromisesUnderRandomUse) {
         ASSERT_LE(slab.first, RoundUp(size, size > kMiB ? 2 * kMiB : 512) * 5 / 4);
       }
       if (step % 50 == 0) {
-        ASSERT_EQ(model.cache.Export(sub_block.placement), base == sub_block.address);
+        ASSERT_EQ(model.cache.Export(sub_block.placement), start - Index(base));
+        exported[sub_block.address] = size;
       }
     }
     while (!live.empty()) give_any();

@@ -19,7 +19,14 @@ Sample = tuple[str, str, float]
 
 PAIRS = ("pair_4KiB", "pair_16MiB")
 STREAMS = ("async_pair", "async_pair_16_threads", "launch")
-JOBS = (*PAIRS, "pinned_pair_16MiB", *STREAMS, "pair_16MiB_after_async")
+# Each of these leaves the process changed, so they come last and in this order.
+LATE = (
+    "pair_16MiB_after_async",
+    "pair_16MiB_after_capture",
+    "alternating",
+    "launch_beside_idle_context",
+)
+JOBS = (*PAIRS, "pinned_pair_16MiB", *STREAMS, *LATE)
 PYTORCH_JOBS = ("resnet50_step", "small_transformer_step", "tiny_operation", "generate")
 ARRAY_JOBS = ("tiny_cupy_operation", "tiny_jax_operation", "tiny_jax_step")
 TURNS = 15
@@ -43,8 +50,11 @@ CONTENDERS = (
     Contender("plain"),
     Contender("track", {}),
     Contender("track, no stacks", {"STACKS": "0"}),
+    Contender("track, budget", {"BUDGET": "50%"}, STREAMS),
     Contender("cache", {"POOL": "cache"}),
     Contender("arena", {"POOL": "arena"}),
+    Contender("cache, defer", {"POOL": "cache", "POOL_FREE": "defer"}),
+    Contender("arena, defer", {"POOL": "arena", "POOL_FREE": "defer"}),
     Contender("arena, no stacks", {"POOL": "arena", "STACKS": "0"}),
     Contender("cudaMallocAsync", jobs=PAIRS, variant="async"),
     Contender("CUB", jobs=PAIRS, variant="cub"),
@@ -133,7 +143,7 @@ def on_gpu(folder: Folder, contenders: list[Contender]) -> Iterator[Sample]:
     yield from take_turns(folder, contenders)
     sums = set()
     for each in contenders:
-        if not each.wrapper:
+        if not each.wrapper and PAIRS[0] in each.jobs:
             for figure, value in folder.run(each, each.program, each.variant, "irregular").items():
                 yield figure, each.name, value
         if each.runs_whole_programs():

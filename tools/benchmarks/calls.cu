@@ -18,8 +18,56 @@ namespace {
 
 using harness::kMiB;
 constexpr long kPairsInAThread = 500;
+constexpr long kAlternatingSteps = 50;
+
+constexpr long kAlternatingMicroseconds = 200;
 
 __global__ void Nothing() {}
+
+__global__ void Spin(long long nanoseconds) {
+  const auto now = [] {
+    long long time = 0;
+    asm volatile("mov.u64 %0, %globaltimer;" : "=l"(time));
+    return time;
+  };
+  for (const long long end = now() + nanoseconds; now() < end;) {
+  }
+}
+
+// The host prepares a step and the GPU then works on it, in a block of its own. The batch ends when
+// the GPU has.
+template <typename Allocator>
+Batches Alternating(Allocator& allocator) {
+  return Batches([&allocator](long count) {
+    // The last kernel overlaps with nothing, so a batch is long enough for that not to matter.
+    Repeat(count * kAlternatingSteps, [&] {
+      const auto end =
+          std::chrono::steady_clock::now() + std::chrono::microseconds(kAlternatingMicroseconds);
+      while (std::chrono::steady_clock::now() < end) {
+      }
+      void* const block = allocator.Allocate(16 * kMiB);
+      Spin<<<1, 1>>>(kAlternatingMicroseconds * 1000);
+      allocator.Free(block, 16 * kMiB);
+    });
+    Check(cudaDeviceSynchronize());
+  });
+}
+
+void CaptureAGraph(cudaStream_t stream) {
+  cudaGraph_t graph = nullptr;
+  Check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  Nothing<<<1, 1, 0, stream>>>();
+  Check(cudaStreamEndCapture(stream, &graph));
+}
+
+// The driver's functions are looked up, so that building this needs no driver.
+void MakeIdleContext() {
+  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  CUcontext idle = nullptr;
+  CHECK(reinterpret_cast<CUresult (*)(CUcontext*, unsigned, CUdevice)>(
+      dlsym(driver, "cuCtxCreate_v2"))(&idle, 0, 0));
+  CHECK(reinterpret_cast<CUresult (*)(CUcontext*)>(dlsym(driver, "cuCtxPopCurrent_v2"))(&idle));
+}
 
 template <typename Allocator>
 Batches Pairs(Allocator& allocator, std::size_t size) {
@@ -90,7 +138,11 @@ void Serve(Allocator& allocator) {
       {"async_pair", Pairs(first, 4096)},
       {"async_pair_16_threads", PairsInThreads(threads)},
       {"launch", BatchesOf([&] { Nothing<<<1, 1, 0, first.stream>>>(); })},
-      {"pair_16MiB_after_async", Pairs(allocator, 16 * kMiB)}};
+      {"pair_16MiB_after_async", Pairs(allocator, 16 * kMiB)},
+      {"pair_16MiB_after_capture", Pairs(allocator, 16 * kMiB)},
+      {"alternating", Alternating(allocator)},
+      {"launch_beside_idle_context", BatchesOf([&] { Nothing<<<1, 1, 0, first.stream>>>(); })}};
+  std::string previous;
   // These two live blocks keep the driver from giving back its small block, and its pool's chunk.
   allocator.Allocate(4096);
   for (std::string job; std::cin >> job;) {
@@ -99,7 +151,11 @@ void Serve(Allocator& allocator) {
         Check(cudaStreamCreateWithFlags(&own.stream, cudaStreamNonBlocking));
       first.Allocate(4096);
     }
-    const double time = jobs.at(job).Next();
+    if (std::exchange(previous, job) != job) {
+      if (job == "pair_16MiB_after_capture") CaptureAGraph(first.stream);
+      if (job == "launch_beside_idle_context") MakeIdleContext();
+    }
+    const double time = jobs.at(job).Next() / (job == "alternating" ? kAlternatingSteps : 1);
     Check(cudaDeviceSynchronize());
     Print(job.c_str(),
           job == "async_pair_16_threads" ? time / (kPairsInAThread * threads.size()) : time);
