@@ -39,7 +39,7 @@ add_library(cumemshim SHARED
   frameworks/ggml.cc
   frameworks/matched_allocator.cc
   frameworks/pytorch.cc
-  frameworks/pytorch_cache.cc
+  frameworks/pytorch_allocator.cc
   frameworks/pytorch_modules.cc
   frameworks/xla.cc
   hooks/allocation.cc
@@ -69,6 +69,7 @@ add_library(cumemshim SHARED
   os/own_memory.cc
   os/own_thread.cc
   os/quiet_io.cc
+  os/read_only.cc
   os/large_stack.cc
   references/glibc_heap.cc
   references/host_memory.cc

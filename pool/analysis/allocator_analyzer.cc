@@ -37,7 +37,8 @@ void AllocatorAnalyzer::AddSubAllocators(std::vector<PlacedBlock> blocks,
       return IsCountedByTensors(region, region.sites[Index(site)]) &&
              sub_allocators_.OwnerOf(site) == each.owner;
     };
-    AddSubAllocator(each.owner->info(), is_segment, blocks, std::move(each.tensors), allocators);
+    AddSubAllocator(each.owner->info(), is_segment, blocks, std::move(each.tensors),
+                    each.private_segments, allocators);
   }
 }
 

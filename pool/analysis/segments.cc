@@ -18,7 +18,8 @@ Bytes EndOf(const PlacedBlock& placed) { return Index(placed.address) + placed.b
 // Measures one GPU's segments. Both lists are sorted by address. An expandable segment is a row of
 // mappings, and a tensor may span several of them.
 AllocatorSnapshot MeasureSegments(std::span<const PlacedBlock> segments,
-                                  std::span<const PlacedBlock> tensors) {
+                                  std::span<const PlacedBlock> tensors,
+                                  const absl::flat_hash_set<Address>& private_segments) {
   AllocatorSnapshot allocator{.device = segments[0].block.device};
   absl::flat_hash_map<SiteId, SiteHolding> by_site;
   const PlacedBlock* last_counted = nullptr;
@@ -53,7 +54,8 @@ AllocatorSnapshot MeasureSegments(std::span<const PlacedBlock> segments,
 
     allocator.reserved += segment.block.size;
     allocator.in_use += segment.block.size - free;
-    (inside.empty() ? allocator.releasable : allocator.trapped) += free;
+    const bool can_go = inside.empty() && !private_segments.contains(segment.address);
+    (can_go ? allocator.releasable : allocator.trapped) += free;
     if (!inside.empty() && free != 0)
       part_used.push_back({segment.address, segment.block.size, free});
     for (const PlacedBlock& tensor : free != 0 ? inside : inside.first(0)) {
@@ -81,6 +83,7 @@ bool CameFrom(const Block& segment, const AllocatorSnapshot& allocator) {
 
 void AddSubAllocator(const SubAllocatorInfo& info, absl::FunctionRef<bool(SiteId)> is_segment,
                      const std::vector<PlacedBlock>& blocks, std::vector<PlacedBlock> tensors,
+                     const absl::flat_hash_set<Address>& private_segments,
                      std::vector<AllocatorSnapshot>& allocators) {
   std::map<int, std::vector<PlacedBlock>> segments;
   for (const PlacedBlock& placed : blocks) {
@@ -104,7 +107,7 @@ void AddSubAllocator(const SubAllocatorInfo& info, absl::FunctionRef<bool(SiteId
   std::sort(tensors.begin(), tensors.end(), by_address);
   for (auto& [device, own] : segments) {
     std::sort(own.begin(), own.end(), by_address);
-    allocators.push_back(MeasureSegments(own, tensors));
+    allocators.push_back(MeasureSegments(own, tensors, private_segments));
     allocators.back().sub_allocator = &info;
   }
 }

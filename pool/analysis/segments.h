@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "pool/base/units.h"
 #include "pool/model/block.h"
@@ -17,6 +18,7 @@ namespace cumemshim {
 // `is_segment` picks this allocator's by their call site.
 void AddSubAllocator(const SubAllocatorInfo& info, absl::FunctionRef<bool(SiteId)> is_segment,
                      const std::vector<PlacedBlock>& blocks, std::vector<PlacedBlock> tensors,
+                     const absl::flat_hash_set<Address>& private_segments,
                      std::vector<AllocatorSnapshot>& allocators);
 
 }  // namespace cumemshim

@@ -101,6 +101,7 @@ class Ledger {
   // These record what the shim has learnt of a site's tensors.
   void SetHint(SiteId site, TensorHint hint) { SiteAt(site).hint = hint; }
   void SetPadding(SiteId layer, Bytes bytes) { region_.evidence[Index(layer)].padding = bytes; }
+  void AddPadding(SiteId site, Bytes bytes) { region_.evidence[Index(site)].padding += bytes; }
   void NoteBackwardEnded(SiteId site);
   void SetKeeper(SiteId site, std::string_view keeper) {
     region_.evidence[Index(site)].keeper = sites_.InternText(keeper);

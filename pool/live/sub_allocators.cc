@@ -44,9 +44,9 @@ void SubAllocators::Allocated(const SubAllocator& allocator, Address address, Bl
 void SubAllocators::Freed(const SubAllocator& allocator, int device, Address address) {
   BlockTable* const table = TableOf(allocator, device);
   if (table == nullptr) return;
-  if (allocator.info().needs_matching) ChangeMatched(allocator, address, /*adds=*/false);
   const std::optional<Block> tensor = table->Extract(address);
   if (!tensor) return;
+  if (allocator.info().needs_matching) ChangeMatched(allocator, address, /*adds=*/false);
   if (spilled_.IsWatching()) ChangeSpilled(allocator, address, *tensor, /*adds=*/false);
   ledger_.Credit(*tensor);
 }
@@ -94,12 +94,7 @@ std::optional<int> SubAllocators::DeviceAt(const SubAllocator& allocator, Addres
 void SubAllocators::ChangeMatched(const SubAllocator& allocator, Address address, bool adds) {
   const ScopedLock lock(mutex_);
   Segment* const segment = SegmentAround(segments_, allocator, address);
-  if (segment == nullptr) return;
-  if (adds) {
-    segment->tensors.insert(address);
-  } else {
-    segment->tensors.erase(address);
-  }
+  if (segment != nullptr) segment->tensors += adds ? 1 : -1;
 }
 
 void SubAllocators::SegmentPlaced(Address address, const Block& segment) {
@@ -110,19 +105,27 @@ void SubAllocators::SegmentPlaced(Address address, const Block& segment) {
     const SpilledSegments::Cache cache(owner->info().framework, segment.device);
     spilled_.Add(cache, address, segment.size, TensorsOnGpu(cache));
   }
-  if (!owner->info().needs_matching) return;
+  const bool is_private = owner->TakesPrivateSegment();
   const ScopedLock lock(mutex_);
-  segments_[address] = {owner, segment.size, segment.device};
+  if (is_private) private_segments_.insert(address);
+  if (owner->info().needs_matching) segments_[address] = {owner, segment.size, segment.device};
 }
 
 void SubAllocators::SegmentRemoved(Address address) {
   if (spilled_.IsWatching()) spilled_.Remove(address);
   ScopedLock lock(mutex_);
+  private_segments_.erase(address);
   const auto removed = segments_.extract(address);
   lock.unlock();
   if (!removed) return;
   const Segment& segment = removed.mapped();
-  for (const Address tensor : segment.tensors) Freed(*segment.owner, segment.device, tensor);
+  if (segment.tensors == 0) return;
+  std::vector<PlacedBlock> tensors;
+  TableOf(*segment.owner, segment.device)->List(tensors);
+  for (const PlacedBlock& tensor : tensors) {
+    if (Index(tensor.address) - Index(address) < segment.size)
+      Freed(*segment.owner, segment.device, tensor.address);
+  }
 }
 
 std::optional<Framework> SubAllocators::ClaimSite(SiteId site, Kind kind,
@@ -148,6 +151,8 @@ std::vector<SubAllocatorBlocks> SubAllocators::List() const {
     all.push_back({entry->owner});
     for (const BlockTable& table : entry->tensors) table.List(all.back().tensors);
   }
+  const ScopedLock lock(mutex_);
+  for (SubAllocatorBlocks& each : all) each.private_segments = private_segments_;
   return all;
 }
 
@@ -160,6 +165,7 @@ std::vector<SubAllocatorBlocks> SubAllocators::Abandon(int device) {
     for (const PlacedBlock& tensor : all.back().tensors) ledger_.Abandon(tensor.block);
   }
   const ScopedLock lock(mutex_);
+  for (SubAllocatorBlocks& each : all) each.private_segments = private_segments_;
   std::erase_if(segments_, [&](const auto& segment) { return segment.second.device == device; });
   return all;
 }

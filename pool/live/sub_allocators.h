@@ -27,6 +27,8 @@ namespace cumemshim {
 struct SubAllocatorBlocks {
   const SubAllocator* owner = nullptr;
   std::vector<PlacedBlock> tensors;
+  // These segments stay when the cache is emptied, even if they are idle.
+  absl::flat_hash_set<Address> private_segments;
 };
 
 // Keeps the live blocks, called tensors here, of every sub-allocator in the process, and knows
@@ -78,7 +80,7 @@ class SubAllocators final : private SegmentClassifier {
     const SubAllocator* owner = nullptr;
     Bytes size = 0;
     int device = 0;
-    absl::flat_hash_set<Address> tensors;
+    std::int64_t tensors = 0;
   };
 
   void ChangeMatched(const SubAllocator& allocator, Address address, bool adds);
@@ -94,6 +96,7 @@ class SubAllocators final : private SegmentClassifier {
   SpilledSegments spilled_;
   mutable Mutex mutex_;
   absl::flat_hash_map<SiteId, const SubAllocator*> owners_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_set<Address> private_segments_ ABSL_GUARDED_BY(mutex_);
   std::map<Address, Segment> segments_ ABSL_GUARDED_BY(mutex_);
 };
 

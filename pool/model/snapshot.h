@@ -151,7 +151,7 @@ struct SiteSnapshot {
   bool is_segment = false;  // Its tensors are counted in its place.
   TensorHint hint = TensorHint::kNone;
   std::optional<Bytes> kept_after_backward;
-  Bytes padding = 0;   // A layer's blocks are this much larger than its parameters.
+  Bytes padding = 0;   // It is as in the EvidenceRecord.
   std::string keeper;  // This is a Keeper's text.
   // The rest is set only for hidden memory, except that a layer has its label in `kernel`.
   Purpose purpose = Purpose::kBlocks;

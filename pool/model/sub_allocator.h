@@ -55,6 +55,9 @@ class SubAllocator {
   // each native frame, innermost first. It is asked once for each new site, on the thread that is
   // allocating and under the site table's lock.
   virtual bool TakesSegments(Kind kind, std::span<const std::string_view> modules) const = 0;
+  // Returns whether the segment that this thread is taking is for a pool that Empty leaves alone,
+  // as it does a graph's.
+  virtual bool TakesPrivateSegment() const { return false; }
   // Has the allocator free its idle segments. This runs the framework's own code, which may block
   // or throw. The thread must have the GPU's context current, and must not be inside the allocator.
   virtual void Empty() const {}

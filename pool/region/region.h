@@ -166,7 +166,9 @@ struct EvidenceRecord {
   References references;
   // This is the most that the site held when a backward pass had ended, if that has been seen.
   std::atomic<Bytes> kept_after_backward;
-  std::atomic<Bytes> padding;  // A layer's blocks are this much larger than its parameters.
+  // A layer's blocks are this much larger than its parameters. All the pinned blocks that a site
+  // has ever made are this much larger than PyTorch was asked for.
+  std::atomic<Bytes> padding;
   std::atomic<bool> has_seen_backward_end;
   std::atomic<TextId> keeper;
   SpillRecord spill;

@@ -93,6 +93,10 @@ void FindFrameworks(const SiteIndex& sites, Report& report) {
     return report.at_exit ? held += site.abandoned : held;
   };
   const auto held_at_peak = [](const SiteSnapshot& site) { return site.at_peak; };
+  for (const SiteSnapshot& site : snapshot.sites) {
+    if (IsPinned(site.kind) && site.created != 0)
+      report.host.pinned_rounding += site.padding / site.created * site.at_peak.count;
+  }
   for (DeviceReport& device : report.devices) {
     AddSubAllocators(snapshot, held_now, device, report);
     std::optional<FrameworkReport>& pytorch = device.frameworks[Framework::kPytorch];

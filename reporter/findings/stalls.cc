@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "reporter/findings/findings.h"
+#include "reporter/findings/origin.h"
 #include "reporter/settings/settings.h"
 
 namespace cumemshim {
@@ -45,6 +46,9 @@ void AddDeferrable(const SiteIndex& sites, PoolReport& pool) {
                (site.call == "cuMemFree_v2" || site.call == "cuMemFreeHost");
       },
       AddTimes);
+  // A caching allocator frees only to give memory back, which a pool of ours would then keep.
+  std::erase_if(pool.deferrable,
+                [](const StallFinding& free) { return IsCachingAllocator(free.origin.owner); });
   for (const StallFinding& free : pool.deferrable) pool.deferring_seconds += free.waiting_seconds;
   SortByTime(pool.deferrable, &StallFinding::waiting_seconds);
 }

@@ -328,6 +328,7 @@ void Fields(auto& field, HostReport& host) {
   field("pinned", host.pinned);
   field("managed", host.managed);
   field.Optional("budget", host.budget);
+  field.Optional("pinned_rounding", host.pinned_rounding);
 }
 
 void Fields(auto& field, AllocatorReport& allocator) {

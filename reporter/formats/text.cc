@@ -63,6 +63,10 @@ void AddSections(const Report& report, Detail detail, Lines& lines) {
   const bool integrated = std::any_of(report.devices.begin(), report.devices.end(),
                                       [](const DeviceReport& device) { return device.integrated; });
   AddSideFigure("pinned host memory", report.host.pinned, moment, lines, integrated);
+  if (report.host.pinned_rounding >= kMiB && report.host.pinned.peak != 0) {
+    absl::StrAppend(&lines.back(), "; PyTorch's rounding up to powers of two added ",
+                    FormatBytes(report.host.pinned_rounding));
+  }
   AddSideFigure("managed memory", report.host.managed, moment, lines, integrated);
   AddSideFigure("other processes' memory", report.imported, moment, lines);
   AddSideFigure("reserved address space", report.address_space, moment, lines);

@@ -459,6 +459,7 @@ struct HostReport {
   Level pinned;
   Level managed;
   std::optional<Bytes> budget;
+  Bytes pinned_rounding = 0;  // PyTorch's rounding of sizes added this much to the pinned peak.
 };
 
 struct Report {

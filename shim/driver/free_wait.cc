@@ -43,8 +43,10 @@ CUresult FreeWait::Wait(const SlabCache& cache) {
   if (CanUseEvents()) {
     const CaptureExclusion exclusion;
     if (CUevent event = exclusion.holds() ? EventOf(cache) : nullptr) {
-      const CUresult result = driver_.record_context.Result(ContextOf(cache.context()), event);
-      return result == CUDA_SUCCESS ? driver_.synchronize_event.Result(event) : result;
+      CUresult result = driver_.record_context.Result(ContextOf(cache.context()), event);
+      // Asking is quicker than waiting, when there is nothing to wait for.
+      if (result == CUDA_SUCCESS) result = driver_.query_event.Result(event);
+      return result == CUDA_ERROR_NOT_READY ? driver_.synchronize_event.Result(event) : result;
     }
   }
   return WaitWithoutEvent(cache);

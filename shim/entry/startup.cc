@@ -19,6 +19,7 @@
 #include "shim/frameworks/cupy.h"
 #include "shim/frameworks/matched_allocator.h"
 #include "shim/frameworks/pytorch.h"
+#include "shim/frameworks/pytorch_allocator.h"
 #include "shim/frameworks/xla.h"
 #include "shim/intercept/external_memory.h"
 #include "shim/os/guard.h"
@@ -328,6 +329,7 @@ CUresult Init(const Call& call) {
     Guard([] {
       const NoCancellation no_cancellation;
       HookXlaOnce();
+      HookPytorchOnce();
       SayIfCupyIsUnrecognised();
     });
   }

@@ -1,22 +1,23 @@
-// CuPy tells its memory hooks of every block, but each thread has a list of its own. The pool asks
-// for that list through two pointers that Cython copies into its module. We replace those pointers,
-// and add our hook to every answer. So it is on all threads, and the program never sees it.
+// CuPy's pool is Cython code, which exports nothing, and its own memory hooks cost 3 microseconds
+// for each array. But every block is asked for through the method MemoryPool.malloc, and goes back
+// when its PooledMemory is destroyed. We replace the function pointers behind those two, so the
+// hooks are on all threads and the program never sees them.
 #include "shim/frameworks/cupy.h"
 
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
-#include <span>
+#include <optional>
 #include <string_view>
-#include <vector>
+#include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "shim/core/shim.h"
 #include "shim/frameworks/matched_allocator.h"
 #include "shim/os/guard.h"
-#include "shim/os/modules.h"
+#include "shim/os/loader.h"
 #include "shim/stacks/python/c_api.h"
 #include "shim/stacks/python/shutdown.h"
 
@@ -26,130 +27,145 @@ namespace {
 enum class CupyState { kNotImported, kImporting, kUnrecognised, kSettled };
 constinit std::atomic<CupyState> cupy_state = CupyState::kNotImported;
 
-// The argument of both is Cython's own.
-int (*cupy_has_hooks)(int) = nullptr;
-PythonObject* (*cupy_get_hooks)(int) = nullptr;
-// This is a dict with our hook alone. It is never released.
-constinit PythonObject* our_hooks = nullptr;
+// These are the starts of objects of CPython's, which are the same in every version with the GIL.
+struct ObjectHead {
+  ssize_t references;
+  struct TypeHead* type;
+};
+struct TypeHead {
+  ObjectHead head;
+  ssize_t size;
+  const char* name;
+  ssize_t basic_size;
+  ssize_t item_size;
+  void (*destroy)(PythonObject*);
+};
+struct MethodDescriptorHead {
+  ObjectHead head;
+  std::array<PythonObject*, 3> owner_and_names;
+  PythonMethod* method;
+};
+struct CythonFunctionHead {
+  ObjectHead head;
+  PythonMethod* method;
+};
+// This is the start of CuPy's PooledMemory. It is compared with the attributes of the first one.
+struct PooledMemoryHead {
+  ObjectHead head;
+  Address address;
+  Bytes size;
+};
 
-// CuPy passes every argument by keyword.
-std::uint64_t Keyword(PythonObject* const* values, PythonObject* names, const char* name) {
-  const PythonApi& python = PythonApi::Get();
-  for (ssize_t i = 0, count = names != nullptr ? python.tuple_size(names) : 0; i < count; ++i) {
-    if (python.compare_text(python.tuple_item(names, i), name) == 0)
-      return python.to_unsigned(values[i]);
-  }
-  return 0;
-}
+// A method takes at most four words, whichever way it is called.
+using MethodFunction = PythonObject* (*)(PythonObject*, void*, void*, void*);
 
-template <void (*kWork)(PythonObject* const* values, PythonObject* names)>
-PythonObject* HookMethod(PythonObject* /*self*/, PythonObject* const* arguments, ssize_t positional,
-                         PythonObject* names) {
-  kWork(arguments + positional, names);
-  return PythonApi::Get().build("");
-}
+// Only a holder of the GIL uses this.
+constinit struct {
+  MethodFunction allocate = nullptr;
+  MethodFunction free = nullptr;
+  void (*destroy)(PythonObject*) = nullptr;
+  const TypeHead* pooled_memory = nullptr;
+  PythonObject* name_of_memory = nullptr;  // It is never released.
+  std::optional<bool> has_known_layout;
+} cupy;
 
-void DoNothing(PythonObject* const* /*values*/, PythonObject* /*names*/) {}
-void BeforeSegment(PythonObject* const* /*values*/, PythonObject* /*names*/) {
-  SetSegmentTaker(Framework::kCupy);
-}
-void AfterSegment(PythonObject* const* /*values*/, PythonObject* /*names*/) {
-  SetSegmentTaker(std::nullopt);
-}
-void AfterBlock(PythonObject* const* values, PythonObject* names) {
-  RecordMatchedBlock(Framework::kCupy, Address{Keyword(values, names, "mem_ptr")},
-                     Keyword(values, names, "mem_size"));
-}
-void BeforeFree(PythonObject* const* values, PythonObject* names) {
-  ForgetMatchedBlock(Framework::kCupy, Address{Keyword(values, names, "mem_ptr")});
-}
-
-template <void (*kWork)(PythonObject* const*, PythonObject*)>
-PythonMethod MethodFor(const char* name) {
-  return {name, reinterpret_cast<void*>(HookMethod<kWork>), PythonMethod::kFastCallWithKeywords};
-}
-
-// A module serves as the hook, since all that CuPy does is to call its attributes.
-PythonRef MakeHooks() {
-  static std::array methods = {MethodFor<BeforeSegment>("alloc_preprocess"),
-                               MethodFor<AfterSegment>("alloc_postprocess"),
-                               MethodFor<DoNothing>("malloc_preprocess"),
-                               MethodFor<AfterBlock>("malloc_postprocess"),
-                               MethodFor<BeforeFree>("free_preprocess"),
-                               MethodFor<DoNothing>("free_postprocess"),
-                               PythonMethod{}};
-  const PythonApi& python = PythonApi::Get();
-  const PythonRef hook = OwnResult(python.new_module("cumemshim"));
-  if (!hook) return nullptr;
-  if (python.add_functions(hook.get(), methods.data()) != 0) return OwnResult(nullptr);
-  return OwnResult(python.build("{sO}", "cumemshim", hook.get()));
-}
-
-// CUDA may start in the middle of the first allocation, so the hook is there before it has. While
-// Python shuts down it clears our hook's attributes, as it does every module's.
+// CUDA may start in the middle of the first allocation, so that is watched before it has. Arrays
+// that go as Python shuts down were alive when the program ended.
 bool WatchesCupy() {
   const Shim* const shim = CudaShim();
   return (shim == nullptr || shim->settings().SeesInsideFrameworks()) &&
          PythonApi::Get().is_finalizing() == 0;
 }
 
-int HasHooks(int argument) { return WatchesCupy() ? 1 : cupy_has_hooks(argument); }
-
-PythonObject* GetHooks(int argument) {
-  if (!WatchesCupy()) return cupy_get_hooks(argument);
-  if (cupy_has_hooks(argument) == 0) return ShareObject(our_hooks).release();
-  // The program's hooks come after ours, in their own order. An error is the caller's to raise.
-  const PythonApi& python = PythonApi::Get();
-  const PythonRef theirs(cupy_get_hooks(argument));
-  PythonRef all(theirs ? python.dict_copy(our_hooks) : nullptr);
-  return all && python.dict_update(all.get(), theirs.get()) == 0 ? all.release() : nullptr;
+const PooledMemoryHead& HeadOf(PythonObject* memory) {
+  return *reinterpret_cast<const PooledMemoryHead*>(memory);
 }
 
-// Returns a function that a Cython module offers to others, if it has this signature.
-void* CythonFunction(PythonObject* functions, const char* name, const char* signature) {
-  const PythonApi& python = PythonApi::Get();
-  PythonObject* const capsule = ItemOf(functions, name);
-  void* const function = capsule != nullptr ? python.capsule_pointer(capsule, signature) : nullptr;
-  if (function == nullptr) python.clear_error();
-  return function;
+bool HasKnownLayout(PythonObject* memory) {
+  const auto equals = [&](const char* name, std::uint64_t value) {
+    const PythonRef attribute = AttributeOf(memory, name);
+    return attribute && PythonApi::Get().to_unsigned(attribute.get()) == value;
+  };
+  if (!cupy.has_known_layout) {
+    cupy.has_known_layout =
+        equals("ptr", Index(HeadOf(memory).address)) && equals("size", HeadOf(memory).size);
+    if (!*cupy.has_known_layout) Guard([] { SayUnrecognised(Framework::kCupy); });
+  }
+  return *cupy.has_known_layout;
 }
 
-// Returns the words that hold `value` among the variables of the module at `path`.
-std::vector<void**> FindVariables(const std::string& path, const void* value) {
-  std::vector<void**> found;
-  ForEachModule([&](const dl_phdr_info& module) {
-    if (path != module.dlpi_name) return;
-    for (const ElfW(Phdr) & segment : std::span(module.dlpi_phdr, module.dlpi_phnum)) {
-      if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) continue;
-      // A pointer that is filled in at run time lies past the part that the file has.
-      const std::uintptr_t start = module.dlpi_addr + segment.p_vaddr;
-      for (std::uintptr_t at = RoundUp(start + segment.p_filesz, sizeof(void*));
-           at + sizeof(void*) <= start + segment.p_memsz; at += sizeof(void*)) {
-        if (*reinterpret_cast<void**>(at) == value) found.push_back(reinterpret_cast<void**>(at));
-      }
-    }
-  });
-  return found;
+PythonObject* CupyAllocate(PythonObject* pool, void* a, void* b, void* c) {
+  if (!WatchesCupy()) return cupy.allocate(pool, a, b, c);
+  const absl::Cleanup restore = [outer = SetSegmentTaker(Framework::kCupy)] {
+    SetSegmentTaker(outer);
+  };
+  PythonObject* const pointer = cupy.allocate(pool, a, b, c);
+  if (pointer == nullptr) return nullptr;
+  const PythonRef memory =
+      OwnResult(PythonApi::Get().attribute_named(pointer, cupy.name_of_memory));
+  // An empty block is no PooledMemory.
+  if (memory && HeadOf(memory.get()).head.type == cupy.pooled_memory &&
+      HasKnownLayout(memory.get()))
+    RecordMatchedBlock(Framework::kCupy, HeadOf(memory.get()).address, HeadOf(memory.get()).size);
+  return pointer;
 }
 
-// Returns false if this version of CuPy is not recognised.
-bool HookPool(PythonObject* memory) {
-  const PythonRef functions = AttributeOf(ImportedModule("cupy.cuda.memory_hook"), "__pyx_capi__");
-  void* const has_hooks =
-      CythonFunction(functions.get(), "_has_memory_hooks", "int (int __pyx_skip_dispatch)");
-  void* const get_hooks =
-      CythonFunction(functions.get(), "get_memory_hooks", "PyObject *(int __pyx_skip_dispatch)");
-  if (has_hooks == nullptr || get_hooks == nullptr) return false;
-  const std::string path = TextOfObject(AttributeOf(memory, "__file__").get());
-  const std::vector<void**> has_hooks_at = FindVariables(path, has_hooks);
-  const std::vector<void**> get_hooks_at = FindVariables(path, get_hooks);
-  if (has_hooks_at.size() != 1 || get_hooks_at.size() != 1) return false;
-  our_hooks = MakeHooks().release();
-  if (our_hooks == nullptr) return false;
-  cupy_has_hooks = reinterpret_cast<decltype(cupy_has_hooks)>(has_hooks);
-  cupy_get_hooks = reinterpret_cast<decltype(cupy_get_hooks)>(get_hooks);
-  *get_hooks_at[0] = reinterpret_cast<void*>(GetHooks);
-  *has_hooks_at[0] = reinterpret_cast<void*>(HasHooks);
+// CuPy clears the address when it frees the block.
+void ForgetCupyBlock(PythonObject* memory) {
+  if (cupy.has_known_layout == true && memory != nullptr &&
+      HeadOf(memory).head.type == cupy.pooled_memory && WatchesCupy())
+    ForgetMatchedBlock(Framework::kCupy, HeadOf(memory).address);
+}
+
+PythonObject* CupyFree(PythonObject* memory, void* a, void* b, void* c) {
+  ForgetCupyBlock(memory);
+  return cupy.free(memory, a, b, c);
+}
+
+void CupyDestroy(PythonObject* memory) {
+  ForgetCupyBlock(memory);
+  cupy.destroy(memory);
+}
+
+// Returns the definition of one of a class's native methods, or null.
+PythonMethod* FindMethod(PythonObject* type, const char* name) {
+  const PythonRef attribute = AttributeOf(type, name);
+  if (!attribute) return nullptr;
+  const std::string_view kind = reinterpret_cast<ObjectHead*>(attribute.get())->type->name;
+  PythonMethod* const method =
+      kind == "method_descriptor" ? reinterpret_cast<MethodDescriptorHead*>(attribute.get())->method
+      : kind.ends_with("cython_function_or_method")
+          ? reinterpret_cast<CythonFunctionHead*>(attribute.get())->method
+          : nullptr;
+  // A method that is also given its class takes five words.
+  constexpr int kTakesClass = 0x200;
+  Dl_info module{};
+  const bool is_known = method != nullptr && dladdr(method, &module) != 0 &&
+                        std::strcmp(method->name, name) == 0 && (method->flags & kTakesClass) == 0;
+  return is_known ? method : nullptr;
+}
+
+// Returns false, having changed nothing, if this version of CuPy is not recognised.
+bool HookPool(PythonObject* module) {
+  // Only a free-threaded Python has this function, and its objects are laid out otherwise.
+  if (FindQuietly(RTLD_DEFAULT, "_Py_MergeZeroLocalRefcount") != nullptr) return false;
+  const PythonRef pooled = AttributeOf(module, "PooledMemory");
+  PythonMethod* const allocate = FindMethod(AttributeOf(module, "MemoryPool").get(), "malloc");
+  PythonMethod* const free = FindMethod(pooled.get(), "free");
+  auto* const type = reinterpret_cast<TypeHead*>(pooled.get());
+  if (allocate == nullptr || free == nullptr ||
+      type->basic_size < ssize_t{sizeof(PooledMemoryHead)})
+    return false;
+  cupy.name_of_memory = OwnResult(PythonApi::Get().intern("mem")).release();
+  if (cupy.name_of_memory == nullptr) return false;
+  const auto replace = [](PythonMethod& method, MethodFunction ours) {
+    return reinterpret_cast<MethodFunction>(
+        std::exchange(method.function, reinterpret_cast<void*>(ours)));
+  };
+  cupy.pooled_memory = type;
+  cupy.destroy = std::exchange(type->destroy, CupyDestroy);
+  cupy.free = replace(*free, CupyFree);
+  cupy.allocate = replace(*allocate, CupyAllocate);
   return true;
 }
 

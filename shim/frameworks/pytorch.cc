@@ -16,7 +16,7 @@
 #include "pool/base/units.h"
 #include "shim/core/shim.h"
 #include "shim/driver/queries.h"
-#include "shim/frameworks/pytorch_cache.h"
+#include "shim/frameworks/pytorch_allocator.h"
 #include "shim/frameworks/pytorch_modules.h"
 #include "shim/intercept/spill.h"
 #include "shim/os/export.h"
@@ -24,6 +24,7 @@
 #include "shim/os/heap.h"
 #include "shim/os/host_process.h"
 #include "shim/os/loader.h"
+#include "shim/reporting/retry_tracker.h"
 
 namespace cumemshim {
 namespace {
@@ -63,6 +64,7 @@ class PytorchAllocator final : public SubAllocator {
   }
 
   void Empty() const override { EmptyPytorchCache(); }
+  bool TakesPrivateSegment() const override { return AllocatesForPrivatePool(); }
 };
 
 constinit const PytorchAllocator pytorch_allocator;
@@ -106,6 +108,9 @@ void RecordTensor(Shim& shim, Address address, std::int64_t size, std::int8_t de
     TheBackwardSites().CallerWentOn(shim.ledger());
   if (size < 0) return allocators.Freed(pytorch_allocator, device, address);
   spill_memory.bounced = 0;
+  // No single piece of an expandable segment shows that a failed request has been met.
+  if (retry_tracker.IsWaiting() && cache_request.has_failed)
+    retry_tracker.Allocated(Kind::kDevice, device, size, shim.ledger().events());
   if (size == 0 || !allocators.HasSegments(pytorch_allocator, device) || HeapRanOut()) return;
   const SiteId site = shim.stacks.Capture(
       {.call = kTensorCall, .kind = Kind::kTensor, .device = device}, shim.settings().stack_depth);

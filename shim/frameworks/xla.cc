@@ -3,9 +3,6 @@
 // find by the names of the functions in them.
 #include "shim/frameworks/xla.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -22,6 +19,7 @@
 #include "shim/os/guard.h"
 #include "shim/os/large_stack.h"
 #include "shim/os/modules.h"
+#include "shim/os/read_only.h"
 #include "shim/reporting/alerts.h"
 #include "shim/reporting/retry_tracker.h"
 
@@ -158,31 +156,15 @@ std::map<std::string, void**> ReadBfcVtable(const XlaPlugin& plugin) {
   return entries;
 }
 
-template <typename Function>
-void ReplaceEntry(void** entry, Function*& original, Function* replacement) {
-  original = reinterpret_cast<Function*>(*entry);
-  *entry = reinterpret_cast<void*>(replacement);
-}
-
-// Returns false, having changed nothing, if this version is not recognised.
+// Returns false if this version is not recognised. Frees are hooked first, since they do no harm
+// alone.
 bool HookBfc(const XlaPlugin& plugin) {
   std::map<std::string, void**> entries = ReadBfcVtable(plugin);
-  const auto [first, last] =
-      std::minmax({entries[kBfcAllocate], entries[kBfcAllocateWith], entries[kBfcFree]});
-  if (first == nullptr) return false;
-  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
-  const std::uintptr_t begin = reinterpret_cast<std::uintptr_t>(first) / page * page;
-  const std::uintptr_t end = std::min<std::uintptr_t>(
-      RoundUp(reinterpret_cast<std::uintptr_t>(last + 1), page), plugin.relro_end / page * page);
-  const auto protect = [&](int access) {
-    return end <= begin || mprotect(reinterpret_cast<void*>(begin), end - begin, access) == 0;
-  };
-  if (!protect(PROT_READ | PROT_WRITE)) return false;
-  ReplaceEntry(entries[kBfcFree], bfc_free, BfcFree);
-  ReplaceEntry(entries[kBfcAllocateWith], bfc_allocate_with, BfcAllocateWith);
-  ReplaceEntry(entries[kBfcAllocate], bfc_allocate, BfcAllocate);
-  protect(PROT_READ);
-  return true;
+  return std::min({entries[kBfcAllocate], entries[kBfcAllocateWith], entries[kBfcFree]}) !=
+             nullptr &&
+         ReplaceEntry(entries[kBfcFree], bfc_free, BfcFree) &&
+         ReplaceEntry(entries[kBfcAllocateWith], bfc_allocate_with, BfcAllocateWith) &&
+         ReplaceEntry(entries[kBfcAllocate], bfc_allocate, BfcAllocate);
 }
 
 }  // namespace

@@ -178,6 +178,9 @@ void AllocateInContext(HookedCall& hooked, Kind kind, Bytes size, ReadAllocation
                      : has_one_gpu             ? 0
                                                : driver.DeviceOfCurrentContext();
   AllocateThroughPool(hooked, device, block, read, substitution);
+  // PyTorch rounds pinned memory up to a power of two.
+  if (IsPinned(kind) && cache_request.size != 0 && hooked.result() == CUDA_SUCCESS)
+    hooked.shim().ledger().AddPadding(block.site, SaturatingSub(size, cache_request.size));
 }
 
 }  // namespace cumemshim

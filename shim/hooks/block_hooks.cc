@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdint>
 #include <optional>
 
@@ -22,8 +23,8 @@
 namespace cumemshim {
 namespace {
 
-// A free's stack only names a stall, or the first of a double free. If the driver rejects the free,
-// the whole stack is taken.
+// A stream-ordered free never stalls, so its stack serves only to name the first of a double free.
+// If the driver rejects the free, the whole stack is taken.
 constexpr int kFreeDepth = 12;
 // Rows of this alignment suit every GPU's textures and copies.
 constexpr Bytes kSpilledPitch = 512;
@@ -66,8 +67,8 @@ void FreeThroughPool(HookedCall& hooked, Address address, Kind family,
   if (address == Address{}) return;
   Shim& shim = hooked.shim();
   const bool may_wait = !stream;
-  const SiteId site =
-      hooked.Site(Kind::kFree, 0, std::min(shim.settings().stack_depth, kFreeDepth));
+  const SiteId site = hooked.Site(
+      Kind::kFree, 0, std::min(shim.settings().stack_depth, may_wait ? INT_MAX : kFreeDepth));
   const std::optional<Block> block =
       shim.pool.tracker().Free(address, site, [&](const Block* known) {
         if (family == Kind::kDevice && known != nullptr && known->IsSpilled()) [[unlikely]]

@@ -75,8 +75,13 @@ CUresult CreateObject(const Call& call, Kind kind, const void* out) {
 }
 
 CUresult DestroyObject(const Call& call, Kind kind, Address handle) {
-  return Intercept(call, Purpose::kObjects,
-                   [&](HookedCall& hooked) { ForwardDestroy(hooked, kind, handle); });
+  return Intercept(call, Purpose::kObjects, [&](HookedCall& hooked) {
+    // A capture ends with its stream. The record goes first, since the handle may be reused at
+    // once.
+    if (kind == Kind::kStream && open_captures != 0)
+      hooked.shim().captures.Remove(reinterpret_cast<CUstream>(Index(handle)));
+    ForwardDestroy(hooked, kind, handle);
+  });
 }
 
 CUresult ReserveAddresses(const Call& call, CUdeviceptr* out, size_t size) {

@@ -32,6 +32,7 @@ CUresult VirtualCreate(const Call& call, CUmemGenericAllocationHandle* out, size
           return Allocation{Address{*out}, size};
         },
         &substitution);
+    if (hooked.result() == CUDA_SUCCESS && cache_request.size != 0) cache_request.taken += size;
   });
 }
 

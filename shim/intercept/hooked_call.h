@@ -35,6 +35,20 @@ struct CallRequest {
   bool can_spill = false;
 };
 
+// What a caching allocator has been asked for, while this thread is inside it.
+struct CacheRequest {
+  Bytes size = 0;   // It is zero if that is not known.
+  Bytes taken = 0;  // The allocator has got this much virtual memory for it so far.
+  bool has_failed = false;
+
+  // The allocator gives back the pieces that it had got, before it tries again.
+  void Failed() {
+    taken = 0;
+    has_failed = size != 0;
+  }
+};
+inline constinit thread_local CacheRequest cache_request [[gnu::tls_model("initial-exec")]];
+
 // One attempt at one of the program's calls, from the hook to its result. Whatever happens in our
 // own work, the driver is called at most once, and its result and errno reach the program. It lives
 // on the calling thread's stack and takes no lock itself.

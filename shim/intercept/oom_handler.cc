@@ -71,6 +71,12 @@ Event DescribeOom(HookedCall& hooked) {
   event.shortfall = event.usage.Shortfall(std::max(denial.bytes, SaturatingSub(requested, idle)));
   event.cause = denial.need == Need::kLocalMemory ? Cause::kLocalMemory
                                                   : CauseOf(account, event.usage, event.shortfall);
+  if (hooked.request.kind == Kind::kVirtual && cache_request.size > requested) {
+    // An expandable segment is mapped in small pieces, and it is the whole tensor that matters.
+    event.requested = cache_request.size;
+    event.shortfall = event.usage.Shortfall(
+        std::max(requested, SaturatingSub(cache_request.size, cache_request.taken)));
+  }
   if (denial.need == Need::kAllocation) shim.pool.diagnosis().ExplainOutOfMemory(event);
   return event;
 }
@@ -165,6 +171,7 @@ bool HandleShortage(HookedCall& hooked, Attempt& attempt) {
                             .requested = request.bytes},
                            hooked.request.kind, /*will_retry=*/true, shim.ledger());
     });
+    cache_request.Failed();
     return false;
   }
   if (marker.intent.headroom != 0) {
@@ -178,6 +185,7 @@ bool HandleShortage(HookedCall& hooked, Attempt& attempt) {
       RunOnLargeStack([&] { AlertOutOfMemory(hooked.shim(), oom, hooked.request.kind); });
     });
   }
+  cache_request.Failed();
   return false;
 }
 

@@ -132,8 +132,6 @@ TEST_F(Inside, AnOomInTheOptimizerSaysThatNoBatchWouldFit) {
 TEST_F(Inside, CupyAndPytorchEachHaveTheirRow) {
   const Outcome run = Python({"python_cupy.py"}, {{"CUMEMSHIM_REPORT", "exit.json,exit.txt"}});
   ASSERT_EQ(run.status, 0) << run.err;
-  EXPECT_EQ(run.Fact("own_hook_calls"), 2);
-  EXPECT_EQ(run.Fact("own_hooks"), 1);
   const Json both = run.Report("both");
   EXPECT_EQ(FrameworkOf(both, "cupy")["allocated"], 161 * kMiB);
   EXPECT_EQ(FrameworkOf(both, "cupy")["reserved"], 256 * kMiB);
@@ -149,7 +147,10 @@ TEST_F(Inside, CupyAndPytorchEachHaveTheirRow) {
 }
 
 TEST_F(Inside, ACupyThatIsNotRecognisedOrNotWantedIsLeftAlone) {
-  const Outcome newer = Python({"python_cupy.py"}, {{"CUPY_ARGUMENT", "void"}});
+  const Outcome newer = Python({"python_cupy.py"}, {{"CUPY_CHANGE", "methods"}});
+  const Outcome moved = Python({"python_cupy.py"}, {{"CUPY_CHANGE", "layout"}});
+  EXPECT_EQ(CountOf(moved.err, "this version of CuPy is not recognised"), 1);
+  EXPECT_EQ(moved.status, 0);
   const Outcome off = Python({"python_cupy.py"}, {{"CUMEMSHIM_FRAMEWORKS", "off"}});
   EXPECT_EQ(CountOf(newer.err, "this version of CuPy is not recognised"), 1);
   for (const Outcome* run : {&newer, &off}) {

@@ -95,6 +95,20 @@ TEST(Tensors, AreInTheStateFile) {
   EXPECT_GT(state["devices"][0]["now"]["breakdown"]["framework_cache"], kGiB);
 }
 
+TEST(Tensors, PrivatePoolsPinnedRoundingAndExpandableRequestsAreToldTruly) {
+  const Outcome run =
+      RunExactly("PrivatePoolsPinningAndPieces",
+                 Tracked({{"TORCH_FOLDER", Program("")}, {"CUMEMSHIM_BUDGET", "2GiB"}}));
+  const Json idle = run.Report("idle");
+  EXPECT_EQ(WithField(idle["fragmentation"], "allocator", "PyTorch cache")["releasable"],
+            60 * kMiB);
+  EXPECT_EQ(PytorchOf(run.Report("emptied"))["reserved"], 500 * kMiB);
+  EXPECT_EQ(idle["host"]["pinned_rounding"], 31 * kMiB);
+  const Json oom = run.Report()["events"].back();
+  EXPECT_EQ(oom["requested"], 3 * kGiB);
+  EXPECT_EQ(oom["shortfall"], kGiB + Number(run.Now("emptied")["committed"]));
+}
+
 class Pytorch : public testing::Test {
  protected:
   void SetUp() override {
@@ -154,6 +168,23 @@ TEST_F(Pytorch, ATransformerIsCleanCompiledGraphedAndProfiled) {
   const Outcome run = Run("transformer", Gated());
   ExpectOwnFigures(run);
   EXPECT_GT(run.Fact("profiled_allocations"), 100);
+}
+
+TEST_F(Pytorch, WhatIsCalledReleasableIsWhatEmptyingGives) {
+  const Outcome run = Run("private_pools");
+  const Json idle = run.Report("idle");
+  EXPECT_EQ(
+      WithField(idle["fragmentation"], "allocator", "PyTorch cache")["releasable"],
+      Number(PytorchOf(idle)["reserved"]) - Number(PytorchOf(run.Report("emptied"))["reserved"]));
+  EXPECT_GT(PytorchOf(run.Report("emptied"))["reserved"], 700 * kMiB);
+  EXPECT_EQ(idle["host"]["pinned_rounding"], 31 * kMiB);
+}
+
+TEST_F(Pytorch, AnExpandableSegmentsOomIsOfTheWholeTensor) {
+  const Outcome run = Run("too_large", {{"CUMEMSHIM_BUDGET", "2GiB"},
+                                        {"PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"}});
+  EXPECT_THAT(run.err, HasSubstr("OOM   GPU 0: 1.75 GiB refused by the budget"));
+  EXPECT_EQ(run.Report()["events"].back()["recovered"], false);
 }
 
 TEST_F(Pytorch, ItsProfilerStillSeesKernelsAndMemory) {

@@ -2,6 +2,7 @@
 
 At each checkpoint they leave torch.cuda's own figures beside the shim's report and NVML's."""
 
+import contextlib
 import json
 import sys
 import time
@@ -148,6 +149,28 @@ def pins_a_segment():
             kept.append(at("site", torch.empty(2 * MIB, dtype=torch.uint8, device="cuda")))
     except torch.OutOfMemoryError:
         assert len(kept) == 1
+
+
+def private_pools():
+    def scratch(size):
+        torch.ones(size * MIB, dtype=torch.uint8, device="cuda")
+
+    pool = torch.cuda.MemPool()
+    with torch.cuda.use_mem_pool(pool):
+        scratch(512)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        scratch(256)
+    scratch(68)
+    torch.empty(33 * MIB, dtype=torch.uint8, pin_memory=True)
+    checkpoint("idle")
+    torch.cuda.empty_cache()
+    checkpoint("emptied")
+
+
+def too_large():
+    with contextlib.suppress(torch.OutOfMemoryError):
+        torch.empty(1792 * MIB, dtype=torch.uint8, device="cuda")
 
 
 def data_parallel():

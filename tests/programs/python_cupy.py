@@ -3,7 +3,6 @@
 import ctypes
 import threading
 import time
-from unittest import mock
 
 import cupy
 
@@ -14,28 +13,27 @@ def checkpoint(name):
     ctypes.CDLL(None).cumemshim_write_report(f"{name}.json".encode())
 
 
-def keep_frames(pool):
+def keep_frames(pool, frames):
     for _ in range(40):
-        pool.malloc(4 * MIB)
-        pool.free(pool.malloc(MIB))
+        frames.append(pool.malloc(4 * MIB))
+        pool.malloc(MIB)
         time.sleep(0.012)
 
 
 def main():
     pool = cupy.Pool()
-    cupy.Pool(managed=True).malloc(32 * MIB)
+    kept = [pool.malloc(MIB), cupy.Pool(managed=True).malloc(32 * MIB)]
+    kept[0].mem.free()
     from torch import Tensor
 
     Tensor(10 * MIB)
     weights = Tensor(6 * MIB)
-    thread = threading.Thread(target=keep_frames, args=(pool,))
+    thread = threading.Thread(target=keep_frames, args=(pool, kept))
     thread.start()
     thread.join()
-    hook = cupy.own_hooks()["mine"] = mock.Mock()
-    pool.malloc(MIB)
-    print(f"own_hook_calls={len(hook.method_calls)}\nown_hooks={len(cupy.own_hooks())}")
+    kept.append(pool.malloc(MIB))
     checkpoint("both")
-    pool.drop()
+    pool.free_all_blocks()
     checkpoint("dropped")
     del weights
 

@@ -8,7 +8,7 @@ import cupy
 MIB = 1 << 20
 
 pool = cupy.Pool()
-pool.free(pool.malloc(200 * MIB))
+pool.malloc(200 * MIB)
 if sys.argv[1] == "torch":
     from torch import Tensor
 

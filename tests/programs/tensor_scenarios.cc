@@ -37,6 +37,21 @@ SCENARIO(SmallTensorPinsASegment) {
   CHECK(torch.allocate(kGiB) != 0);
 }
 
+// For a budget of 2 GiB.
+SCENARIO(PrivatePoolsPinningAndPieces) {
+  const Torch torch;
+  StartCuda();
+  torch.free(torch.allocate(60 * kMiB));
+  torch.use_pool(true);
+  torch.free(torch.allocate(500 * kMiB));
+  torch.use_pool(false);
+  torch.allocate_pinned(33 * kMiB);
+  Checkpoint("idle");
+  torch.empty_cache();
+  Checkpoint("emptied");
+  torch.fail_to_expand(3 * kGiB);
+}
+
 // In the twin only the cache grows.
 SCENARIO(TensorsPileUp) {
   StartCuda();

@@ -14,5 +14,10 @@ struct Torch {
   void (*empty_cache)() = reinterpret_cast<decltype(empty_cache)>(dlsym(library,
                                                                         "TorchEmptyCache"));
   void (*free)(CUdeviceptr) = reinterpret_cast<decltype(free)>(dlsym(library, "TorchFree"));
+  CUdeviceptr (*allocate_pinned)(std::size_t) =
+      reinterpret_cast<decltype(allocate_pinned)>(dlsym(library, "TorchAllocatePinned"));
+  void (*fail_to_expand)(std::size_t) =
+      reinterpret_cast<decltype(fail_to_expand)>(dlsym(library, "TorchFailToExpand"));
+  void (*use_pool)(bool) = reinterpret_cast<decltype(use_pool)>(dlsym(library, "TorchUsePool"));
   int (*notices)() = reinterpret_cast<decltype(notices)>(dlsym(library, "TorchNotices"));
 };

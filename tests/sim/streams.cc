@@ -41,6 +41,7 @@ CUresult cuStreamCreate(CUstream* out, unsigned /*flags*/) {
 
 CUresult cuStreamDestroy(CUstream stream) {
   SIM_ENTER();
+  driver.capturing.erase(stream);
   delete stream;
   return CUDA_SUCCESS;
 }
@@ -137,13 +138,14 @@ SIM_EXPORT CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
 CUresult cuEventQuery(CUevent event) {
   SIM_ENTER();
   if (sim::BreaksCapture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  return std::chrono::steady_clock::now() < event->reached_at ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+  if (std::chrono::steady_clock::now() < event->reached_at) return CUDA_ERROR_NOT_READY;
+  if (event->context->busy_until <= event->reached_at) sim::WaitForKernels(event->context);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
   SIM_ENTER();
   if (sim::BreaksCapture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   std::this_thread::sleep_until(event->reached_at);
-  if (event->context->busy_until <= event->reached_at) sim::WaitForKernels(event->context);
-  return CUDA_SUCCESS;
+  return cuEventQuery(event);
 }

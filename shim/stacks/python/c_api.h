@@ -16,7 +16,6 @@ struct PythonObject;
 // This is PyMethodDef.
 struct PythonMethod {
   static constexpr int kTakesNoArguments = 0x4;
-  static constexpr int kFastCallWithKeywords = 0x82;
 
   const char* name = nullptr;
   void* function = nullptr;
@@ -37,8 +36,6 @@ struct PythonMethod {
   FUNCTION(restore_error, "PyErr_Restore", void(Object, Object, Object))                      \
   FUNCTION(import, "PyImport_ImportModule", Object(const char*))                              \
   FUNCTION(modules, "PyImport_GetModuleDict", Object())                                       \
-  FUNCTION(new_module, "PyModule_New", Object(const char*))                                   \
-  FUNCTION(add_functions, "PyModule_AddFunctions", int(Object, PythonMethod*))                \
   FUNCTION(new_function, "PyCFunction_NewEx", Object(PythonMethod*, Object, Object))          \
   FUNCTION(compile, "Py_CompileString", Object(const char*, const char*, int))                \
   FUNCTION(evaluate, "PyEval_EvalCode", Object(Object, Object, Object))                       \
@@ -48,21 +45,18 @@ struct PythonMethod {
   FUNCTION(build, "Py_BuildValue", Object(const char*, ...))                                  \
   FUNCTION(parse, "PyArg_ParseTuple", int(Object, const char*, ...))                          \
   FUNCTION(attribute, "PyObject_GetAttrString", Object(Object, const char*))                  \
+  FUNCTION(attribute_named, "PyObject_GetAttr", Object(Object, Object))                       \
+  FUNCTION(intern, "PyUnicode_InternFromString", Object(const char*))                         \
   FUNCTION(dict_of, "PyObject_GenericGetDict", Object(Object, void*))                         \
   FUNCTION(is_true, "PyObject_IsTrue", int(Object))                                           \
   FUNCTION(dict_item, "PyDict_GetItemString", Object(Object, const char*))                    \
   FUNCTION(dict_next, "PyDict_Next", int(Object, ssize_t*, Object*, Object*))                 \
   FUNCTION(dict_size, "PyDict_Size", ssize_t(Object))                                         \
-  FUNCTION(dict_copy, "PyDict_Copy", Object(Object))                                          \
-  FUNCTION(dict_update, "PyDict_Update", int(Object, Object))                                 \
   FUNCTION(list_append, "PyList_Append", int(Object, Object))                                 \
   FUNCTION(tuple_item, "PyTuple_GetItem", Object(Object, ssize_t))                            \
   FUNCTION(tuple_size, "PyTuple_Size", ssize_t(Object))                                       \
   FUNCTION(to_unsigned, "PyLong_AsUnsignedLongLongMask", unsigned long long(Object))          \
-  FUNCTION(to_utf8, "PyUnicode_AsUTF8AndSize", const char*(Object, ssize_t*))                 \
-  FUNCTION(compare_text, "PyUnicode_CompareWithASCIIString", int(Object, const char*))        \
-  FUNCTION(capsule_name, "PyCapsule_GetName", const char*(Object))                            \
-  FUNCTION(capsule_pointer, "PyCapsule_GetPointer", void*(Object, const char*))
+  FUNCTION(to_utf8, "PyUnicode_AsUTF8AndSize", const char*(Object, ssize_t*))
 
 struct PythonApi {
   using Object = PythonObject*;
