@@ -109,6 +109,13 @@ static inline int64_t cumemshim_end_leak_check(int64_t number, char* text, size_
   return cumemshim_find_("cumemshim_end_leak_check", &function) ? function(number, text, size) : -1;
 }
 
+/* Says that the program has warmed up, so that nothing it has made so far counts as growth. The
+ * latest call counts. Returns 0, or -1 with errno set. */
+static inline int cumemshim_end_warm_up(void) {
+  int (*function)(void);
+  return cumemshim_find_("cumemshim_end_warm_up", &function) ? function() : -1;
+}
+
 /* Reads a size such as "4GiB" as the settings do. Returns its bytes, or -1 with errno set. */
 static inline int64_t cumemshim_parse_size(const char* text) {
   int64_t (*function)(const char*);

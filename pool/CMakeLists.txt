@@ -13,6 +13,7 @@ add_library(cumemshim_pool STATIC
   ledger/committed_account.cc
   ledger/in_use_counters.cc
   ledger/ledger.cc
+  ledger/moment_log.cc
   ledger/scope_table.cc
   live/block_map.cc
   live/exported_memory.cc

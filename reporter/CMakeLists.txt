@@ -3,6 +3,7 @@ add_library(cumemshim_reporter STATIC
   build/load_criteria.cc
   findings/frameworks.cc
   findings/growth.cc
+  findings/holders_over_time.cc
   findings/layers.cc
   findings/roles.cc
   findings/training_advice.cc
@@ -71,5 +72,5 @@ function(embed_page name)
 endfunction()
 embed_page(markup page.html)
 embed_page(style page.css)
-embed_page(script elements.js findings.js timeline.js flame.js map.js table.js main.js)
+embed_page(script elements.js findings.js holders.js timeline.js flame.js map.js table.js main.js)
 target_include_directories(cumemshim_reporter PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

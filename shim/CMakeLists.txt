@@ -32,6 +32,7 @@ add_library(cumemshim SHARED
   entry/ioctl_hook.cc
   entry/lifecycle.cc
   entry/lookup.cc
+  entry/nvtx.cc
   entry/sanitizer.cc
   entry/startup.cc
   frameworks/census.cc

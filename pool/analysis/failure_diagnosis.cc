@@ -161,8 +161,15 @@ Holders FailureDiagnosis::CollectHolders(Event& event) {
 
   context.managed = account.managed();
   context.figures = account.Read().now;
-  if (context.figures.pool_idle == 0 && context.sub_allocator_idle == 0) return holders;
-  const auto allocators = Allocators(event.site);
+  const bool is_oom = event.type == EventType::kOom;
+  const bool has_idle = context.figures.pool_idle != 0 || context.sub_allocator_idle != 0 ||
+                        (is_oom && context.figures.Reserved() != context.figures.in_use);
+  const auto allocators = has_idle ? Allocators(event.site) : nullptr;
+  if (is_oom) {
+    const ScopedLock lock(mutex_);
+    at_last_oom_ = allocators;
+  }
+  if (!has_idle) return holders;
   for (const AllocatorSnapshot& allocator : *allocators) {
     if (allocator.device != event.device) continue;
     if (allocator.sub_allocator != nullptr &&
@@ -172,6 +179,11 @@ Holders FailureDiagnosis::CollectHolders(Event& event) {
       context.releasable += allocator.releasable;
   }
   return holders;
+}
+
+std::vector<AllocatorSnapshot> FailureDiagnosis::AllocatorsAtLastOom() {
+  const ScopedLock lock(mutex_);
+  return at_last_oom_ != nullptr ? *at_last_oom_ : std::vector<AllocatorSnapshot>();
 }
 
 }  // namespace cumemshim

@@ -62,6 +62,9 @@ class FailureDiagnosis {
   // that holds any, with the largest first, and then the sites of segments and of layers, whose
   // memory those count already.
   Holders CollectHolders(Event& event);
+  // Returns the allocators as they were at the latest OOM whose holders were collected. The list is
+  // empty if nothing was idle then.
+  std::vector<AllocatorSnapshot> AllocatorsAtLastOom();
 
  private:
   std::optional<SiteId> OwnerOfInterior(Address address, SiteId freed_at);
@@ -78,6 +81,7 @@ class FailureDiagnosis {
   Mutex mutex_;
   std::shared_ptr<const std::vector<AllocatorSnapshot>> latest_allocators_ ABSL_GUARDED_BY(mutex_) =
       std::make_shared<const std::vector<AllocatorSnapshot>>();
+  std::shared_ptr<const std::vector<AllocatorSnapshot>> at_last_oom_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<SiteId, std::optional<SiteId>> latest_owners_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -131,6 +131,7 @@ std::set<SiteId> SitesOf(const Event& event, const Holders& holders) {
 // Adds the sites that grow or that `wanted` accepts.
 void CopySites(const Ledger& ledger, absl::FunctionRef<bool(SiteId)> wanted, Snapshot& snapshot) {
   const Region& region = ledger.region();
+  snapshot.warm_up = region.warm_up;
   snapshot.progress = region.progress.Read();
   for (std::uint32_t i = 0, count = region.site_count; i < count; ++i) {
     const SiteRecord& record = region.sites[i];
@@ -140,7 +141,8 @@ void CopySites(const Ledger& ledger, absl::FunctionRef<bool(SiteId)> wanted, Sna
     // A cache that fills is not growth, and tensors that grow have sites of their own.
     if (record.highest_count != 0 && !IsCountedByTensors(region, record))
       site.survival = ledger.ReadSurvival(id, snapshot.progress.Work());
-    if (!wanted(id) && !(site.survival && FindTrend(site, snapshot.progress))) continue;
+    if (!wanted(id) && !(site.survival && FindTrend(site, snapshot.progress, snapshot.warm_up)))
+      continue;
     snapshot.sites.push_back(CopySite(region, id));
     snapshot.sites.back().survival = std::move(site.survival);
     snapshot.sites.back().spill = region.evidence[i].spill.Read(snapshot.nanoseconds);
@@ -154,23 +156,33 @@ absl::flat_hash_set<SiteId> SitesReferredTo(const Snapshot& snapshot) {
     for (const SiteId site : SitesOf(snapshot.events.recent[i], snapshot.events.holders[i]))
       sites.insert(site);
   }
-  for (const AllocatorSnapshot& allocator : snapshot.allocators) {
+  for (const DeviceSnapshot& device : snapshot.devices) {
+    for (const auto& moment : device.moments.steps) {
+      for (const FullestMoment::Share share : moment->largest)
+        sites.insert(static_cast<SiteId>(share.site));
+    }
+  }
+  const auto add = [&](const AllocatorSnapshot& allocator) {
     sites.insert({allocator.pool.created_at, allocator.pool.threshold_set_at});
     for (const SiteHolding& holder : allocator.held_by) sites.insert(holder.site);
     for (const Chunk& chunk : allocator.map) {
       for (const Occupant& occupant : chunk.occupants) sites.insert(occupant.site);
     }
-  }
+  };
+  for (const AllocatorSnapshot& allocator : snapshot.allocators) add(allocator);
+  for (const AllocatorSnapshot& allocator : snapshot.allocators_at_oom) add(allocator);
   return sites;
 }
 
 }  // namespace
 
-Snapshot ReadSnapshot(Ledger& ledger, std::uint64_t now,
-                      std::vector<AllocatorSnapshot> allocators) {
+Snapshot ReadSnapshot(Ledger& ledger, std::uint64_t now, LiveRecords live) {
   const Region& region = ledger.region();
   Snapshot snapshot = ReadTotals(ledger, now);
-  snapshot.allocators = std::move(allocators);
+  snapshot.allocators = std::move(live.allocators);
+  snapshot.allocators_at_oom = std::move(live.allocators_at_oom);
+  for (std::size_t i = 0; i < live.moments.size(); ++i)
+    snapshot.devices[i].moments = std::move(live.moments[i]);
   snapshot.sites.reserve(region.site_count);
   const absl::flat_hash_set<SiteId> referred_to = SitesReferredTo(snapshot);
   const auto wanted = [&](SiteId id) {

@@ -17,9 +17,16 @@
 
 namespace cumemshim {
 
+// Holds the parts of a snapshot that are not in the region, and so only in a running process.
+struct LiveRecords {
+  std::vector<AllocatorSnapshot> allocators;
+  std::vector<AllocatorSnapshot> allocators_at_oom;
+  std::vector<Moments> moments;  // There is one for each GPU, or none.
+};
+
 // Reads a whole snapshot but for the scopes. The caller measures the allocators, since that needs
 // the live blocks, and the sites that they name are included.
-Snapshot ReadSnapshot(Ledger& ledger, std::uint64_t now, std::vector<AllocatorSnapshot> allocators);
+Snapshot ReadSnapshot(Ledger& ledger, std::uint64_t now, LiveRecords live);
 // Reads only the totals and the events, which is quick.
 Snapshot ReadTotals(Ledger& ledger, std::uint64_t now);
 // Reads only the GPUs and the sites that are growing.

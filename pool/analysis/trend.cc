@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -41,9 +42,22 @@ struct Evidence {
   std::uint64_t created = 0;
   Survival joined;  // Its cohorts and lows are not used.
   double window_work = 1;
-  double end = 0;  // This is the length of the run.
+  double skipped = 0;  // This many windows of warm-up have been left out.
+  double end = 0;      // This is the length of the run.
 
-  double Position(std::uint64_t work) const { return Real(work) / window_work; }
+  double Length(std::uint64_t work) const { return Real(work) / window_work; }
+  double Position(std::uint64_t work) const { return std::max(Length(work) - skipped, 0.0); }
+
+  // Leaves out every window that has any of this much work in it.
+  void Skip(std::uint64_t work) {
+    const auto count =
+        static_cast<std::ptrdiff_t>(std::min(std::ceil(Length(work)), Real(SiteHistory::kWindows)));
+    std::fill(std::shift_left(survivors.begin(), survivors.end(), count), survivors.end(),
+              Holding{});
+    std::shift_left(lows.begin(), lows.end(), count);
+    skipped = static_cast<double>(count);
+    end = std::max(end - skipped, 0.0);
+  }
 };
 
 Evidence AddUp(std::span<const SiteSnapshot* const> sites, const Progress& end) {
@@ -114,7 +128,7 @@ void SetRate(const Evidence& evidence, Holding gain, double windows, Growth& gro
   const std::uint64_t work = SaturatingSub(site.last.progress.Work(), site.first.progress.Work());
   const double seconds = Real(SaturatingSub(site.last.nanoseconds, site.first.nanoseconds)) / 1e9;
   // The site's own pace turns work into time, so idling before or after it changes nothing.
-  const double taken = work == 0 ? 0 : windows / evidence.Position(work) * seconds;
+  const double taken = work == 0 ? 0 : windows / evidence.Length(work) * seconds;
   growth.seconds = std::min(seconds, taken);
   if (taken <= 0) return;
   growth.bytes_per_second = Real(gain.bytes) / taken;
@@ -157,7 +171,7 @@ std::optional<Growth> JudgeRises(const Evidence& evidence, const ByWindow& rises
 
 std::optional<Growth> ByOldSurvivors(const Evidence& evidence) {
   const Survival& site = evidence.joined;
-  const double young = 2 * evidence.Position(site.longest_life);
+  const double young = 2 * evidence.Length(site.longest_life);
   if (young > kMinSpanShare * evidence.end) return std::nullopt;
   if (site.longest_life == 0) return JudgeRises(evidence, evidence.survivors, evidence.end);
   ByWindow old{};
@@ -207,11 +221,14 @@ std::optional<Growth> BySwelling(const Evidence& evidence) {
 
 }  // namespace
 
-std::optional<Growth> FindTrend(std::span<const SiteSnapshot* const> sites, const Progress& end) {
+std::optional<Growth> FindTrend(std::span<const SiteSnapshot* const> sites, const Progress& end,
+                                std::uint64_t warm_up) {
   for (const SiteSnapshot* site : sites) {
     if (site->growth) return site->growth;
   }
-  const Evidence evidence = AddUp(sites, end);
+  Evidence evidence = AddUp(sites, end);
+  evidence.Skip(warm_up);
+  if (warm_up != 0 && evidence.end < 1) return std::nullopt;
   const Progress& first = evidence.joined.first.progress;
   const Progress& last = evidence.joined.last.progress;
   const std::uint64_t launches = SaturatingSub(last.launches, first.launches);

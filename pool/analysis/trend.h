@@ -14,11 +14,14 @@ namespace cumemshim {
 inline constexpr double kMinSecondsOfGrowth = 0.3;
 
 // Judges the sites together, as one. They are of one kind, and `end` is their snapshot's progress.
-std::optional<Growth> FindTrend(std::span<const SiteSnapshot* const> sites, const Progress& end);
+// The run is taken to start after `warm_up` of work.
+std::optional<Growth> FindTrend(std::span<const SiteSnapshot* const> sites, const Progress& end,
+                                std::uint64_t warm_up = 0);
 
-inline std::optional<Growth> FindTrend(const SiteSnapshot& site, const Progress& end) {
+inline std::optional<Growth> FindTrend(const SiteSnapshot& site, const Progress& end,
+                                       std::uint64_t warm_up = 0) {
   const SiteSnapshot* const only = &site;
-  return FindTrend({&only, 1}, end);
+  return FindTrend({&only, 1}, end, warm_up);
 }
 
 }  // namespace cumemshim

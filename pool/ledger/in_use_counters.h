@@ -37,11 +37,13 @@ class alignas(64) InUseCounters {
   // Comes just before ChangeBlocks, for a block that is a sub-allocator's segment.
   [[gnu::noinline]] void ChangeSegments(Framework framework, Bytes bytes, bool adds)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
-  // Adds the present level to the timeline, after a change.
-  void AddToTimeline(std::uint64_t now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
-    series_.Set(now, record_.sees_tensors.load(std::memory_order_relaxed)
-                         ? InUseByTensors()
-                         : record_.total_in_use.load(std::memory_order_relaxed));
+  // Adds the present level to the timeline after a change, and returns it.
+  Bytes AddToTimeline(std::uint64_t now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    const Bytes level = record_.sees_tensors.load(std::memory_order_relaxed)
+                            ? InUseByTensors()
+                            : record_.total_in_use.load(std::memory_order_relaxed);
+    series_.Set(now, level);
+    return level;
   }
 
   // Returns what is in use now, and its highest value since the last call. Scopes are built on it.

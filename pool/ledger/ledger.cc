@@ -140,6 +140,8 @@ void Ledger::Change(const Block& block, Step step) {
     ChangeForeignSite(block, step, now);
   InUseCounters& counters = in_use(block.device);
   ScopedLock lock(counters.lock());
+  MomentLog& moments = gpus_[block.device]->moments;
+  moments.BeforeChange(block.site, now);
   if (site_is_here) ChangeSite(block, step, now);
   const bool is_tensor = IsInSegment(block.kind);
   if (!Counts(block) && !is_tensor) return;
@@ -156,7 +158,7 @@ void Ledger::Change(const Block& block, Step step) {
   const bool moves_committed =
       is_tensor ? counters.ChangeTensors(site.framework, block.size - block.spilled_part(), adds)
                 : counters.ChangeBlocks(PurposeOf(block.kind), block.size, adds);
-  counters.AddToTimeline(now);
+  moments.AfterChange(counters.AddToTimeline(now));
   lock.unlock();
   if (moves_committed) account(block.device).Recompute();
 }
@@ -203,6 +205,11 @@ void Ledger::Credit(const Block& block) {
 bool Ledger::RecordEvent(Event event, const Holders& holders) {
   event.nanoseconds = Now();
   return events_.Add(event, holders);
+}
+
+Moments Ledger::ReadMoments(int device) const {
+  const ScopedLock lock(in_use(device).lock());
+  return gpus_[device]->moments.Read(coarse_clock_.Now());
 }
 
 Timeline Ledger::ReadTimeline(int device, std::uint64_t now) const {

@@ -14,6 +14,7 @@
 #include "pool/budget/spill_quota.h"
 #include "pool/ledger/committed_account.h"
 #include "pool/ledger/in_use_counters.h"
+#include "pool/ledger/moment_log.h"
 #include "pool/model/block.h"
 #include "pool/model/event.h"
 #include "pool/model/figures.h"
@@ -125,6 +126,9 @@ class Ledger {
   void SetReferences(SiteId site, const References& references) {
     region_.evidence[Index(site)].references = references;
   }
+  Moments ReadMoments(int device) const;
+  // Notes that what the program has made so far is not growth.
+  void EndWarmUp() { region_.warm_up = region_.progress.Read().Work(); }
   Timeline ReadTimeline(int device, std::uint64_t now) const;
 
   InUseCounters& in_use(int device) const { return gpus_[device]->in_use; }
@@ -154,8 +158,11 @@ class Ledger {
   enum class Step { kCreate, kCharge, kCredit };
   struct Gpu {
     Gpu(Region& region, int device, RunClock clock, Limit warn, Peers* peers, RamAccount* ram)
-        : in_use(region, device), account(region, device, in_use, clock, warn, peers, ram) {}
+        : in_use(region, device),
+          moments(region, device),
+          account(region, device, in_use, clock, warn, peers, ram) {}
     InUseCounters in_use;
+    MomentLog moments;
     CommittedAccount account;
   };
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -160,6 +161,23 @@ struct SiteSnapshot {
   std::uint32_t idle_contexts = 0;
 };
 
+// Says who held one GPU's memory in use when that was highest, during one step of the run.
+struct FullestMoment {
+  struct Share {
+    Bytes bytes : 48;
+    std::uint64_t site : 16;
+  };
+
+  Bytes total = 0;
+  std::vector<Share> largest;
+};
+
+struct Moments {
+  double step_seconds = 0;
+  // There is one for each step. Steps in which nothing changed share theirs.
+  std::vector<std::shared_ptr<const FullestMoment>> steps;
+};
+
 struct DeviceSnapshot {
   DeviceInfo info;
   CommittedSource source = CommittedSource::kKernel;
@@ -168,6 +186,7 @@ struct DeviceSnapshot {
   DeviceFigures figures;
   Bytes limit = 0;  // The budget and the device leave this much to this process.
   Timeline timeline;
+  Moments moments;  // A state file has none.
   Spill spill;
   Bytes needed = 0;  // Under this budget nothing would have spilled.
   Reclaimed reclaimed;
@@ -209,6 +228,7 @@ struct Snapshot {
   Bytes host_budget = kUnlimited;
   SystemFigures system;
   Progress progress;
+  std::uint64_t warm_up = 0;  // What was made during this much work is not growth.
   OomPolicies on_oom;
   bool site_table_is_full = false;
   // It is set for a state file from before version 3, whose findings keep the ids that they had.
@@ -219,6 +239,7 @@ struct Snapshot {
   std::vector<SiteSnapshot> sites;
   std::vector<SiteSnapshot> layers;  // The sites of the kind kLayer are here, and not in `sites`.
   std::vector<AllocatorSnapshot> allocators;
+  std::vector<AllocatorSnapshot> allocators_at_oom;  // These are from the latest OOM.
   EventHistory events;
   std::vector<ScopeFigures> scopes;
 };

@@ -264,6 +264,8 @@ struct Region {
   std::atomic<std::uint64_t> holder_count;
   std::array<HolderRange, kMaxEvents> holder_ranges;  // There is one for each entry of `events`.
   std::array<FrameworkRecords, kMaxDevices> frameworks;
+  // The program or `cumemshim warm` writes here how much work had been done when warm-up ended.
+  std::atomic<std::uint64_t> warm_up;
   OomPolicies on_oom;
   std::array<OomRecord, kMaxDevices> ooms;
   std::array<TimelineRecord, kMaxDevices> timelines;

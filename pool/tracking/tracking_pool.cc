@@ -80,8 +80,10 @@ std::vector<TrackingPool::Unfreed> TrackingPool::ListUnfreed(
 }
 
 Snapshot TrackingPool::TakeSnapshot() {
-  std::vector<AllocatorSnapshot> allocators = analyzer_.MeasureForReport();
-  Snapshot snapshot = ReadSnapshot(ledger_, ledger_.Now(), std::move(allocators));
+  LiveRecords live{analyzer_.MeasureForReport(), diagnosis_.AllocatorsAtLastOom()};
+  for (int device = 0; device < ledger_.device_count(); ++device)
+    live.moments.push_back(ledger_.ReadMoments(device));
+  Snapshot snapshot = ReadSnapshot(ledger_, ledger_.Now(), std::move(live));
   snapshot.scopes = scopes_.Read();
   return snapshot;
 }

@@ -145,6 +145,8 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Criteria& crit
   FindLeaks(sites, report);
   FindPeakHolders(sites, report);
   FindFrameworks(sites, report);
+  for (DeviceReport& device : report.devices)
+    device.holders_over_time = FindHoldersOverTime(sites, device);
   report.scopes = snapshot.scopes;
   std::stable_sort(
       report.scopes.begin(), report.scopes.end(),
@@ -159,6 +161,8 @@ Report BuildReport(Report report, const Snapshot& snapshot, const Criteria& crit
     if (allocator.before_teardown && !report.at_exit) continue;
     report.fragmentation.push_back(DescribeAllocator(allocator, sites));
   }
+  for (const AllocatorSnapshot& allocator : snapshot.allocators_at_oom)
+    report.fragmentation_at_oom.push_back(DescribeAllocator(allocator, sites));
   for (std::size_t i = 0; i < snapshot.events.recent.size(); ++i) {
     const Event& event = snapshot.events.recent[i];
     report.events.push_back(DescribeEvent(event, snapshot.events.holders.at(i), sites));

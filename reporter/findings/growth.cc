@@ -115,7 +115,7 @@ void FindGrowth(const Snapshot& snapshot, const SiteIndex& sites, Report& report
   GrowthBySite sure;
   GrowthBySite weak;
   for (const SiteIndex::Place& place : sites.places()) {
-    const std::optional<Growth> growth = FindTrend(place, snapshot.progress);
+    const std::optional<Growth> growth = FindTrend(place, snapshot.progress, snapshot.warm_up);
     if (!growth) continue;
     const SiteSnapshot& first = *place[0];
     const Certainty certainty =

@@ -130,6 +130,11 @@ bool MakesPytorchTensors(const Snapshot& snapshot, const SiteSnapshot& site) {
 }
 
 Roles SplitByRole(const SiteIndex& sites, int device, HeldAt held_at) {
+  KnownPhases known;
+  return SplitByRole(sites, device, held_at, known);
+}
+
+Roles SplitByRole(const SiteIndex& sites, int device, HeldAt held_at, KnownPhases& known) {
   const Snapshot& snapshot = sites.snapshot();
   std::map<Phase, std::vector<Tensors>> by_phase;
   Bytes total = 0;
@@ -137,8 +142,11 @@ Roles SplitByRole(const SiteIndex& sites, int device, HeldAt held_at) {
     const Holding held = site.device == device ? held_at(site) : Holding{};
     if (held.bytes == 0 || !MakesPytorchTensors(snapshot, site)) continue;
     total += held.bytes;
-    if (sites.OriginOf(site).owner != "cuBLAS")
-      by_phase[PhaseOf(snapshot, site)].push_back({&site, held});
+    // A workspace has no phase.
+    const auto [entry, is_new] = known.try_emplace(site.id);
+    std::optional<Phase>& phase = entry->second;
+    if (is_new && sites.OriginOf(site).owner != "cuBLAS") phase = PhaseOf(snapshot, site);
+    if (phase) by_phase[*phase].push_back({&site, held});
   }
   Roles roles{.parameters = SumOf(by_phase[Phase::kLoading]),
               .optimizer = SumOf(by_phase[Phase::kOptimizerState]),

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "pool/model/snapshot.h"
 #include "reporter/findings/site_index.h"
@@ -35,5 +36,8 @@ bool MakesPytorchTensors(const Snapshot& snapshot, const SiteSnapshot& site);
 // Splits the tensors on one GPU. The role "other" has cuBLAS's workspaces, and the padding by which
 // the allocator's blocks exceed parameters and their like.
 Roles SplitByRole(const SiteIndex& sites, int device, HeldAt held_at);
+// Does the same for one of many moments. `known` keeps each site's phase from call to call.
+using KnownPhases = absl::flat_hash_map<SiteId, std::optional<Phase>>;
+Roles SplitByRole(const SiteIndex& sites, int device, HeldAt held_at, KnownPhases& known);
 
 }  // namespace cumemshim

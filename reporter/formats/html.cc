@@ -26,6 +26,7 @@ constexpr const char* kStyle =
     ;
 constexpr const char* kScript =
 #include "page/script.inc"
+#include "reporter/formats/headings.h"
     ;
 
 constexpr std::size_t kMaxPageTextBytes = 400;
@@ -123,7 +124,9 @@ class PageData {
                                   {"peak", scope.peak_in_use},
                                   {"spans", spans}});
     }
-    for (const AllocatorReport& allocator : report.fragmentation) {
+    detail["is_map_of_oom"] = !report.fragmentation_at_oom.empty();
+    for (const AllocatorReport& allocator :
+         report.fragmentation_at_oom.empty() ? report.fragmentation : report.fragmentation_at_oom) {
       if (!allocator.map.empty() && detail["allocators"].size() <= max_sites_ / 128)
         detail["allocators"].push_back(AllocatorOf(allocator));
     }
@@ -131,6 +134,7 @@ class PageData {
     AddSites("growth", report.growth, detail);
     AddSites("trend", report.trends, detail);
     if (report.baseline) AddSites("above baseline", report.baseline->grew, detail);
+    AddSites("spilled", report.spills, detail);
     AddOomHolders(report, detail);
     AddSites("peak", report.peak_holders, detail);
     AddSites("host peak", report.host_peak_holders, detail);
@@ -149,9 +153,43 @@ class PageData {
     if (last == nullptr) return;
     AddSites("oom", last->holders, detail);
     detail["held_at_oom"] = SaturatingAdd(TotalBytes(last->holders), last->other_holders);
+    detail["modules_at_oom"] = ModulesOf(last->modules);
   }
 
-  static PageJson DeviceOf(const DeviceReport& device) {
+  PageJson ModulesOf(const Modules& modules) const {
+    PageJson list = PageJson::array();
+    for (const ModuleReport& module : FirstN(modules.each, max_sites_ / 4))
+      list.push_back({PageText(module.name), PageText(module.type), module.bytes});
+    return list;
+  }
+
+  // Each way to stack the timeline is a list of names with their series.
+  PageJson StacksOf(const HoldersOverTime& holders) const {
+    const auto points = [](const std::vector<Bytes>& series) {
+      return PageJson(FirstN(series, 256));
+    };
+    PageJson by_site = PageJson::array();
+    const Headings headings(holders.sites);
+    for (const HolderOverTime& site : FirstN(holders.sites, 4 + max_sites_ / 64))
+      by_site.push_back({PageText(headings.Of(site.origin)), points(site.series)});
+    PageJson by_role = PageJson::array();
+    for (const auto& [name, role] : {std::pair("parameters", &Roles::parameters),
+                                     {"optimizer state", &Roles::optimizer},
+                                     {"gradients", &Roles::gradients},
+                                     {"activations", &Roles::activations}}) {
+      std::vector<Bytes> series;
+      series.reserve(holders.roles.size());
+      for (const Roles& roles : holders.roles) series.push_back(roles.*role);
+      if (!series.empty()) by_role.push_back({name, points(series)});
+    }
+    return {{"step", holders.step_seconds},
+            {"total", points(holders.total)},
+            {"site", by_site},
+            {"role", by_role}};
+  }
+
+  PageJson DeviceOf(const DeviceReport& device) const {
+    const std::optional<FrameworkReport>& pytorch = device.frameworks[Framework::kPytorch];
     const auto points = [](const std::vector<Bytes>& series) {
       return PageJson(FirstN(series, 1024));
     };
@@ -166,10 +204,17 @@ class PageData {
             {"step", timeline.step_seconds},
             {"in_use", points(timeline.in_use)},
             {"reserved", points(timeline.reserved)},
-            {"committed", points(timeline.committed)}};
+            {"committed", points(timeline.committed)},
+            {"spilled", points(timeline.spilled)},
+            {"stacks", device.holders_over_time ? StacksOf(*device.holders_over_time) : PageJson()},
+            {"modules", ModulesOf(pytorch ? pytorch->modules_at_peak : Modules{})}};
   }
 
   static PageJson AllocatorOf(const AllocatorReport& allocator) {
+    PageJson places = PageJson::array();
+    for (const HolderFinding& holder : FirstN(allocator.held_by, 32))
+      places.push_back(
+          {Printable(Truncate(holder.id, 32)), PageText(FormatLocation(holder.origin))});
     PageJson chunks = PageJson::array();
     for (const ChunkReport& chunk : FirstN(allocator.map, 32)) {
       PageJson blocks = PageJson::array();
@@ -182,6 +227,7 @@ class PageData {
             {"in_use", allocator.in_use},
             {"trapped", allocator.trapped},
             {"releasable", allocator.releasable},
+            {"places", places},
             {"stretches", chunks}};
   }
 

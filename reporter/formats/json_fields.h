@@ -301,6 +301,18 @@ void Fields(auto& field, Peaks& peaks) {
   field("committed", peaks.committed);
 }
 
+void Fields(auto& field, HolderOverTime& holder) {
+  field("series", holder.series);
+  Fields(field, static_cast<Finding&>(holder));
+}
+
+void Fields(auto& field, HoldersOverTime& holders) {
+  field("step_seconds", holders.step_seconds);
+  field("total", holders.total);
+  field("sites", holders.sites);
+  field("roles", holders.roles);
+}
+
 void Fields(auto& field, DeviceReport& device) {
   field("index", device.index);
   field("uuid", device.uuid);
@@ -319,6 +331,7 @@ void Fields(auto& field, DeviceReport& device) {
   field("peak", device.peak);
   field.Optional("frameworks", device.frameworks);
   field.Optional("timeline", device.timeline);
+  field.UnlessNull("holders_over_time", device.holders_over_time);
   field.Optional("spill", device.spill);
   field.UnlessNull("needed", device.needed);
   field.Optional("reclaimed", device.reclaimed);
@@ -477,6 +490,7 @@ void Fields(auto& field, Report& report) {
   field.Optional("pool", report.pool);
   field.Optional("scopes", report.scopes);
   field("fragmentation", report.fragmentation);
+  field.Optional("fragmentation_at_oom", report.fragmentation_at_oom);
   field("events", report.events);
   field.Optional("event_counts", report.event_counts);
   field.Optional("audit", report.audit);

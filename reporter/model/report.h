@@ -278,6 +278,20 @@ struct Frameworks {
   }
 };
 
+// A HolderOverTime is a site with what it held in each step. Its bytes are the most of those.
+struct HolderOverTime : Finding {
+  std::vector<Bytes> series;
+};
+
+// HoldersOverTime says who held a GPU's memory in use at the fullest moment of each step of the
+// run.
+struct HoldersOverTime {
+  double step_seconds = 0;
+  std::vector<Bytes> total;
+  std::vector<HolderOverTime> sites;  // Only the largest are here.
+  std::vector<Roles> roles;           // It is empty without PyTorch.
+};
+
 struct DeviceReport {
   int index = 0;
   std::string uuid;
@@ -295,6 +309,7 @@ struct DeviceReport {
   Peaks peak;
   Frameworks frameworks;
   Timeline timeline;
+  std::optional<HoldersOverTime> holders_over_time;
   Spill spill;
   std::optional<Bytes> needed;  // Under this budget nothing would have spilled.
   Reclaimed reclaimed;
@@ -518,6 +533,7 @@ struct Report {
   PoolReport pool;
   std::vector<ScopeFigures> scopes;  // The scope with the highest peak comes first.
   std::vector<AllocatorReport> fragmentation;
+  std::vector<AllocatorReport> fragmentation_at_oom;  // This is from the latest OOM.
   std::vector<EventReport> events;
   EventCounts event_counts;
   std::optional<AuditReport> audit;

@@ -248,6 +248,10 @@ std::string ParseCupti(const std::string& value, Settings& settings) {
   return ParseSwitch(value, settings.cupti);
 }
 
+std::string ParseNvtx(const std::string& value, Settings& settings) {
+  return ParseSwitch(value, settings.nvtx);
+}
+
 std::string ParseFrameworks(const std::string& value, Settings& settings) {
   return ParseSwitch(value, settings.frameworks);
 }

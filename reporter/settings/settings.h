@@ -82,6 +82,7 @@ struct Settings {
   PoolMode pool = PoolMode::kTrack;
   Limit pool_idle{.share = 0.1};
   bool defers_frees = false;
+  bool nvtx = false;
   bool cupti = false;
   bool frameworks = true;
   LogLevel log = LogLevel::kInfo;

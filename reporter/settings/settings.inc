@@ -36,6 +36,7 @@ SETTING(FAIL_NTH, "Limits", ParseFailNth, "N", "the allocation call to refuse, c
 SETTING(STACKS, "Tracking", ParseStacks, "N", "the frames to keep for each call site: 0 to 256")
 SETTING(FRAMEWORKS, "Tracking", ParseFrameworks, "on|off",
         "whether to see inside CuPy, JAX, ggml and PyTorch's modules, and to look at Python's objects: on or off")
+SETTING(NVTX, "Tracking", ParseNvtx, "on|off", "whether NVTX ranges become scopes: on or off")
 SETTING(POOL, "Pool", ParsePool, "MODE",
         "what becomes of cudaMalloc's and cudaMallocHost's blocks: track passes them on, cache reuses "
         "them whole, arena cuts them from slabs")

@@ -184,6 +184,13 @@ CUMEMSHIM_EXPORT std::int64_t cumemshim_end_leak_check(std::int64_t number, char
   return result == 0 ? leaks : result;
 }
 
+CUMEMSHIM_EXPORT int cumemshim_end_warm_up() {
+  return ReturnToC([] {
+    if (Shim* const shim = TrackingShim()) shim->ledger().EndWarmUp();
+    return 0;
+  });
+}
+
 CUMEMSHIM_EXPORT std::int64_t cumemshim_parse_size(const char* text) {
   std::optional<Limit> limit;
   const int result = ReturnToC([&] {

@@ -16,6 +16,7 @@
 #include "reporter/io/files.h"
 #include "reporter/io/run_mailbox.h"
 #include "reporter/state/ending.h"
+#include "shim/entry/nvtx.h"
 #include "shim/entry/startup.h"
 #include "shim/os/fork_gate.h"
 #include "shim/os/host_process.h"
@@ -147,7 +148,10 @@ void InForkedChild() {
   ForgetParentsShim();
 }
 
-[[gnu::constructor]] void OnLoad() { JoinProcess(); }
+[[gnu::constructor]] void OnLoad() {
+  JoinProcess();
+  OfferToNvtx();
+}
 
 }  // namespace
 

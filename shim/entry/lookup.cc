@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "shim/driver/unwrapped.h"
+#include "shim/entry/nvtx.h"
 #include "shim/frameworks/cupy.h"
 #include "shim/intercept/hook_table.h"
 #include "shim/os/guard.h"
@@ -75,6 +76,7 @@ void* LookUpHooked(void* handle, const char* name) {
 extern "C" DlsymFunction cumemshim_route_dlsym(void* handle, const char* name, void* caller) {
   if (name != nullptr && std::strncmp(name, "PyInit_", std::strlen("PyInit_")) == 0)
     NoteExtensionModule(name);
+  if (const DlsymFunction of_nvtx = RouteNvtxLookUp(name)) return of_nvtx;
   if (!FindHook(name) || IsInLaterInterposer(caller)) return RealDlsym();
   // A library that asks for the next definition is an interposer, and would loop if given ours.
   if (handle == RTLD_NEXT) {

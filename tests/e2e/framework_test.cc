@@ -231,5 +231,23 @@ TEST(Ggml, ItsBuffersAreNamedByTheirUse) {
       HasSubstr("peak  ggml: 40.0 MiB weights, 16.0 MiB KV cache, 6.00 MiB compute buffers"));
 }
 
+TEST(Nvtx, RangesBecomeScopesOnRequestAndStillReachAProfiler) {
+  if (!std::filesystem::exists(Program("nvtx_user")))
+    GTEST_SKIP() << "was built without NVTX's headers";
+  const Environment profiled = {{"NVTX_INJECTION64_PATH", Program("libnvtx_profiler.so")}};
+  EXPECT_EQ(RunShimmed({Program("nvtx_user")}).Report()["scopes"], Json::array());
+  EXPECT_THAT(RunPlain({Program("nvtx_user")}, profiled).out, HasSubstr("pushed step\npopped"));
+  for (Environment settings : {Environment{}, profiled}) {
+    const std::string plain = RunPlain({Program("nvtx_user")}, settings).out;
+    settings["CUMEMSHIM_NVTX"] = "on";
+    const Outcome run = RunShimmed({Program("nvtx_user")}, settings);
+    EXPECT_EQ(run.out, plain);
+    const Json scopes = run.Report()["scopes"];
+    EXPECT_EQ(scopes.size(), 2);
+    EXPECT_EQ(WithField(scopes, "name", "step")["peak_in_use"], 4 * kMiB);
+    EXPECT_EQ(WithField(scopes, "name", "solve")["peak_increase"], 10 * kMiB);
+  }
+}
+
 }  // namespace
 }  // namespace e2e

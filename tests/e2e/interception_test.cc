@@ -117,6 +117,7 @@ TEST(Linkage, ExportsOnlyTheHooksAndTheCApi) {
       "cumemshim_end_scope",
       "cumemshim_begin_leak_check",
       "cumemshim_end_leak_check",
+      "cumemshim_end_warm_up",
       "cumemshim_parse_size",
       "cumemshim_set_pressure_callback",
       "cumemshim_take_census",

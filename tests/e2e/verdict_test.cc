@@ -139,6 +139,21 @@ TEST(Verdict, ASiteBehindAnOpaqueCacheIsCalledWhatItIs) {
   EXPECT_THAT(RunScenario("BehindCubsCache").err, HasSubstr("this is where CUB's cache grew"));
 }
 
+TEST(Verdict, OnlyWhatComesAfterAMarkedWarmUpIsGrowth) {
+  EXPECT_EQ(RunScenario("WarmsUpSlowly", {{"WARM", ""}, {"FIXED", "1"}}).Report()["growth"].size(),
+            1);
+  for (const std::string& marker : {std::string("itself"), "'" + Command() + "' warm "}) {
+    const Outcome run = RunScenario("WarmsUpSlowly", {{"WARM", marker}, {"FIXED", "1"}});
+    EXPECT_EQ(run.status, 0) << run.err;
+    EXPECT_EQ(run.Report()["growth"], Json::array()) << marker;
+  }
+  const Json later = RunScenario("WarmsUpSlowly", {{"WARM", "itself"}}).Report()["growth"];
+  EXPECT_THAT(Number(later.at(0)["count"]), testing::AllOf(testing::Gt(130), testing::Lt(150)));
+  const Outcome nobody = Cumemshim({"warm", "1"});
+  EXPECT_EQ(nobody.status, 2);
+  EXPECT_THAT(nobody.err, HasSubstr("cannot mark"));
+}
+
 TEST(Verdict, ALibraryThatStartsSlowlyTripsNoGate) {
   const Json report =
       RunScenario("LibraryStartsSlowly", {{"PLUGIN", Program("libslow_start.so")}}).Report();

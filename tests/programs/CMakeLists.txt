@@ -90,6 +90,16 @@ add_library(slow_start MODULE slow_start.cc)
 target_compile_options(slow_start PRIVATE -g0)
 target_link_libraries(slow_start PRIVATE sim_cuda)
 
+find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS "${CUDA_INCLUDE_DIR}" NO_DEFAULT_PATH)
+if(NVTX_INCLUDE_DIR)
+  add_executable(nvtx_user nvtx_user.cc)
+  add_library(nvtx_profiler MODULE nvtx_user.cc)
+  target_compile_definitions(nvtx_profiler PRIVATE AS_PROFILER)
+  foreach(target nvtx_user nvtx_profiler)
+    target_link_libraries(${target} PRIVATE sim_cuda ${CMAKE_DL_LIBS})
+  endforeach()
+endif()
+
 add_library(cupy_memory MODULE cupy_memory.c)
 
 add_library(xla_cuda_plugin MODULE xla_plugin.cc)

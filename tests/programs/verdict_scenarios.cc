@@ -54,6 +54,22 @@ struct CachingDeviceAllocator {
 
 }  // namespace cub
 
+// Its cache fills for most of the run. WARM says who marks that, and FIXED ends the growth there.
+SCENARIO(WarmsUpSlowly) {
+  StartCuda();
+  const Kernel kernel = LoadSpin();
+  const std::string command = std::getenv("WARM");
+  std::vector<CUdeviceptr> cache;
+  harness::Paced(300, [&](int step) {
+    CHECK(Launch(kernel));
+    if (step < 270 || !harness::Fixed()) CHECK(cuMemAlloc(&cache.emplace_back(), kMiB));
+    if (step != (harness::Fixed() ? 270 : 150) || command.empty()) return;
+    CHECK(command == "itself" ? cumemshim_end_warm_up()
+                              : std::system((command + std::to_string(getpid())).c_str()));
+  });
+  for (const CUdeviceptr block : cache) CHECK(cuMemFree(block));
+}
+
 SCENARIO(LibraryStartsSlowly) {
   StartCuda();
   std::vector<CUdeviceptr> buffers(192);

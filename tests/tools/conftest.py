@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -80,6 +81,21 @@ class Machine:
             "--",
             "demo",
             status=86,
+        )
+
+    def training(self, report):
+        """The stand-in for PyTorch trains a model of 96 MiB with Adam."""
+        programs = Path(need("demo")).parent
+        self.run(
+            "cumemshim",
+            "run",
+            f"--report={report}",
+            sys.executable,
+            "-B",
+            str(programs / "python_training.py"),
+            "5",
+            TORCH_FOLDER=f"{programs}/",
+            PYTHONPATH=str(programs / "stand_ins/site-packages"),
         )
 
     def job(self, report):

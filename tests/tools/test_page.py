@@ -49,6 +49,23 @@ def test_the_timeline_has_the_budget_and_the_events(machine, page):
     assert not page.all("path.committed")
 
 
+def test_it_opens_on_the_oom_and_any_moment_has_its_holders(machine, page):
+    machine.demo("demo.html")
+    page.open("demo.html")
+    assert page.texts(".holders div")[0] == "1.22 GiB Pipeline::DecodeFrame demo.cc:31"
+    assert page.texts("#map h2") == ["Fragmentation at the last OOM"]
+    assert len(page.all("path.band")) >= 3
+    page.all("rect.plot")[0].send_keys(Keys.HOME)
+    assert not page.texts(".moment h3")[0].startswith("1.25 GiB")
+
+
+def test_a_training_run_is_stacked_by_role_and_has_its_modules(machine, page):
+    machine.training("training.html")
+    page.open("training.html")
+    assert "192 MiB optimizer state" in page.texts(".holders div")
+    assert any(text.startswith("layers (") for text in page.texts("#modules-0 .frame"))
+
+
 def test_the_flame_graph_is_to_scale_and_zooms(machine, page):
     machine.demo("demo.html")
     page.open("demo.html")
@@ -108,8 +125,8 @@ def test_the_keyboard_reads_the_timeline_and_zooms(machine, page):
         webdriver.ActionChains(page.browser).send_keys(*keys).perform()
         return page.texts("#tip")[0]
 
-    # The three figures' boxes come before the plot.
-    assert press(Keys.TAB * 4).startswith("0 ms")
+    # The way to stack it and the three figures' boxes come before the plot.
+    assert press(Keys.TAB * 5).startswith("0 ms")
     assert "in use 1.25 GiB" in press(Keys.END)
     assert "48.0 MiB refused" in press(Keys.TAB * 2)
     page.all("#leaks .frame")[-1].send_keys(Keys.ENTER)

@@ -31,8 +31,8 @@ TEST(StateFormat, KeepsItsLayout) {
   EXPECT_EQ(
       offsetof(Region, nesting) - sizeof(Region::evidence) + kMaxSites * sizeof(LowWaterRecord),
       67422160);
-  EXPECT_EQ(sizeof(EvidenceRecord), 1176);
-  EXPECT_EQ(sizeof(Region), 109516384);
+  EXPECT_EQ(sizeof(EvidenceRecord), 1208);
+  EXPECT_EQ(sizeof(Region), 111880848);
 }
 
 // The test holds the lock, as the driver does for a while after a process has been killed.

@@ -1,4 +1,6 @@
 // What the page draws: the timeline, the scopes' spans and the map.
+#include <cmath>
+#include <map>
 #include <random>
 
 #include "pool/analysis/fragmentation.h"
@@ -91,6 +93,49 @@ TEST(LayOut, IsBoundedAndKeepsTheEmptiest) {
   EXPECT_EQ(map.size(), 32);
   EXPECT_EQ(map.at(0).free, 68);
   EXPECT_EQ(map.at(0).occupants.size(), 64);
+}
+
+TEST_F(Charted, EachStepHasTheHoldersOfItsFullestMoment) {
+  AddDevice();
+  Commit(Purpose::kBlocks, 64 * kGiB);
+  std::mt19937_64 random(1);
+  using Held = std::map<SiteId, Bytes>;
+  const auto total = [](const Held& held) {
+    Bytes sum = 0;
+    for (const auto& [site, bytes] : held) sum += bytes;
+    return sum;
+  };
+  std::vector<std::pair<std::uint64_t, Held>> changes = {{0, {}}};
+  for (int i = 0; i < 4000; ++i) {
+    now += random() % 5'000'000 * (i % 500 == 0 ? 3000 : 1);
+    Held held = changes.back().second;
+    const std::uint64_t which = 1 + random() % 12;
+    if (held.erase(Site(which)) != 0) {
+      Free(which * kGiB);
+    } else {
+      Allocate(which * kGiB,
+               {.size = held[Site(which)] = 1 + random() % kGiB, .site = Site(which)});
+    }
+    changes.emplace_back(ledger().Now(), held);
+  }
+  const Moments moments = pool().TakeSnapshot().devices.at(0).moments;
+  const auto step = static_cast<std::uint64_t>(std::llround(moments.step_seconds * 1e9));
+  std::vector<Held> expected(changes.back().first / step + 1);
+  for (std::size_t i = 0; i < changes.size(); ++i) {
+    const std::uint64_t until = changes[std::min(i + 1, changes.size() - 1)].first;
+    for (std::uint64_t at = changes[i].first / step; at <= until / step; ++at) {
+      if (total(changes[i].second) > total(expected[at])) expected[at] = changes[i].second;
+    }
+  }
+  std::vector<Held> found;
+  for (const auto& moment : moments.steps) {
+    Held& held = found.emplace_back();
+    for (const auto share : moment->largest) held[static_cast<SiteId>(share.site)] = share.bytes;
+    EXPECT_EQ(moment->total, total(held));
+  }
+  EXPECT_EQ(found, expected);
+  EXPECT_GT(found.size(), MomentLog::kSteps / 2);
+  EXPECT_LE(found.size(), MomentLog::kSteps);
 }
 
 }  // namespace

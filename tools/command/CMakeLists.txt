@@ -21,7 +21,8 @@ add_executable(cumemshim_command
   run.cc
   screen.cc
   signal_forwarder.cc
-  top.cc)
+  top.cc
+  warm.cc)
 target_link_libraries(cumemshim_command PRIVATE cumemshim_reporter cli11_headers json_headers libdw
                       ${CMAKE_DL_LIBS})
 target_compile_definitions(cumemshim_command PRIVATE CUMEMSHIM_VERSION="${PROJECT_VERSION}")

@@ -32,6 +32,8 @@ int ReportCommand(const ReportRequest& request, ReportFormat format);
 // does.
 int DiffCommand(const std::string& old_path, const std::string& new_path,
                 const std::string& tolerance);
+// Marks the end of a running process's warm-up in its state file.
+int WarmCommand(const std::string& pid);
 // Shows the running processes, every `interval` seconds.
 int TopCommand(std::string folder, double interval, bool once);
 // Reads addresses from stdin and prints their source lines, for the library.

@@ -165,6 +165,12 @@ int Main(int argc, char** argv) {
   top->add_flag("--once", once, "print one table, as when the output is not a terminal");
   top->footer(kTopExamples);
 
+  std::string pid;
+  CLI::App* const warm =
+      app.add_subcommand("warm", "Say that a process has warmed up: only later growth counts");
+  warm->add_option("PID", pid, "a running process under the shim")->required();
+  warm->footer("");
+
   CLI::App* const schema = app.add_subcommand("schema", "Print the JSON Schema of the reports");
   schema->footer("");
   CLI::App* const doctor =
@@ -210,6 +216,7 @@ int Main(int argc, char** argv) {
   }
   if (diff->parsed()) return DiffCommand(old_file, new_file, tolerance);
   if (top->parsed()) return TopCommand(state_dir, interval, once);
+  if (warm->parsed()) return WarmCommand(pid);
   if (schema->parsed()) return PrintOutput(JsonSchema(), /*is_text=*/false) ? 0 : kUsageStatus;
   if (doctor->parsed()) return DoctorCommand(record);
   if (probe->parsed()) return ProbeCommand(task, folder);

@@ -15,10 +15,9 @@
 #include "tools/command/commands.h"
 
 namespace cumemshim {
-namespace {
 
 // Pids are used again, so the folder may have several files of one. The newest is meant.
-Descriptor OpenStateOf(const std::string& pid) {
+Descriptor OpenStateOf(const std::string& pid, int access) {
   std::map<std::int64_t, std::string> by_last_change;
   const std::string folder = StateFolder();
   for (const std::string& path : StateFilesIn(folder)) {
@@ -26,13 +25,11 @@ Descriptor OpenStateOf(const std::string& pid) {
     if (const std::optional<StateLabel> label = ReadLabel(OpenOwnFile(path, O_RDONLY)))
       by_last_change[label->last_change] = path;
   }
-  if (!by_last_change.empty()) return OpenOwnFile(by_last_change.rbegin()->second, O_RDONLY);
+  if (!by_last_change.empty()) return OpenOwnFile(by_last_change.rbegin()->second, access);
   throw BadFile(absl::StrCat("there is no such file, and ", folder,
                              " has no state of a process with that pid; cumemshim top lists "
                              "those that are using CUDA under the shim"));
 }
-
-}  // namespace
 
 bool IsPid(const std::string& source) {
   return !source.empty() && source.find_first_not_of("0123456789") == std::string::npos &&
@@ -40,7 +37,7 @@ bool IsPid(const std::string& source) {
 }
 
 Summary LoadReport(const std::string& source) {
-  const Descriptor file = IsPid(source)   ? OpenStateOf(source)
+  const Descriptor file = IsPid(source)   ? OpenStateOf(source, O_RDONLY)
                           : source == "-" ? Descriptor(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0))
                                           : Descriptor(open(source.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) throw BadFile(std::strerror(errno));

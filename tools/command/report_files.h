@@ -4,12 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "reporter/io/files.h"
 #include "reporter/model/summary.h"
 
 namespace cumemshim {
 
 // Returns whether `source` is a number that is not the name of a file.
 bool IsPid(const std::string& source);
+// Opens the state file of the process with this pid, as `open` would. Throws BadFile.
+Descriptor OpenStateOf(const std::string& pid, int access);
 // Opens a JSON report or a state file, whichever it is. A pid stands for its state file, and "-"
 // for standard input. Throws BadFile.
 Summary LoadReport(const std::string& source);

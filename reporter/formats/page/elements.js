@@ -18,6 +18,8 @@ const html = (tag, attributes, ...children) => fill(document.createElement(tag),
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+const SITE_COLOURS = ["#e8833a", "#3b82d6", "#3aa876", "#b565c9", "#d6b223", "#d9566b"];
+
 const mutedText = (text) => html("span", { class: "soft" }, text);
 const legendKey = (colour, text) => html("span", { class: "key", style: `--colour: ${colour}` }, text);
 const card = (id, title, controls, ...body) =>

@@ -2,7 +2,7 @@
 // stay text. main.js calls findingCards and textReport.
 const LINE_CLASSES = [
   [/^(FAIL|leak|OOM|BAD FREE|REGRESSION|died|result=fail)(?= )/, "fail"],
-  [/^(WARN|WARNING|grows|blind|outlier|result=warn)(?= )/, "warn"],
+  [/^(WARN|WARNING|grows|spill|blind|outlier|result=warn)(?= )/, "warn"],
   [/^(PASS|result=pass)(?= )/, "pass"],
 ];
 
@@ -24,7 +24,7 @@ function entriesOf(lines) {
   return entries;
 }
 
-const FINDING_LABEL = /^(OOM|leak|live|grows|REGRESSION|BAD FREE|blind|WARNING) +/;
+const FINDING_LABEL = /^(OOM|leak|live|grows|spill|REGRESSION|BAD FREE|blind|WARNING) +/;
 const isFinding = ([heading]) => FINDING_LABEL.test(heading);
 
 function findingCard([heading, ...rest]) {

@@ -1,5 +1,5 @@
 // This file draws the flame graphs, which show who held the memory, with callers above callees.
-// main.js calls flameGraph.
+// main.js calls flameGraph and moduleGraph.
 const ROW_HEIGHT = 22;
 
 // Merges the sites' stacks into a tree. The page may lack the smallest sites, so any part of
@@ -78,4 +78,24 @@ function flameGraph(id, title, sites, total, hue) {
   }
   draw();
   return card(id, title, [mutedText("Click a frame to zoom."), html("label", {}, all, " libraries' frames")], container);
+}
+
+// A module's bytes include those of the modules inside it, whose names start with its own.
+function moduleGraph(id, title, modules) {
+  if (!modules.length) return null;
+  const root = { text: "all", bytes: 0, children: new Map() };
+  const nodes = new Map();
+  for (const [name, type, bytes] of [...modules].sort((a, b) => a[0].length - b[0].length)) {
+    const path = name.split(".");
+    let depth = path.length - 1;
+    while (depth > 0 && !nodes.has(path.slice(0, depth).join("."))) depth--;
+    const parent = nodes.get(path.slice(0, depth).join(".")) ?? root;
+    const node = { text: `${path.slice(depth).join(".")} (${type})`, user: true, parent, bytes, children: new Map() };
+    parent.children.set(parent.children.size, node);
+    nodes.set(name, node);
+  }
+  root.bytes = sum([...root.children.values()], (node) => node.bytes);
+  const container = html("div", {});
+  drawFlame(container, root, root, 130);
+  return card(id, title, [mutedText("Parameters, and the tensors that each module's calls made.")], container);
 }

@@ -18,8 +18,11 @@ function showProcess({ label, host, detail }) {
     findingCards(detail.lines),
     detail.devices.map((device) => timeline(detail, device)),
     flameGraph("oom", "Held at the last OOM", listed("oom"), detail.held_at_oom, 28),
+    moduleGraph("oom-modules", "Modules at the last OOM", detail.modules_at_oom ?? []),
     flameGraph("leaks", detail.at_exit ? "Leaks" : "Live", listed("leak", "live"), detail.leaked, 4),
     flameGraph("peak", "In use at the peak", listed("peak"), sum(detail.devices, (device) => device.peak.in_use), 196),
+    !detail.modules_at_oom?.length && detail.devices.map((device) =>
+      moduleGraph(`modules-${device.index}`, `Modules at the peak of GPU ${device.index}`, device.modules)),
     textReport("details", "Notes and totals", linesBesideFindings(detail.lines)),
     fragmentationMap(detail),
     siteTable(detail),

@@ -1,10 +1,9 @@
 // This file draws the fragmentation map: the chunks of each allocator that live blocks keep from
 // being given back. main.js calls fragmentationMap. The page's data and style sheet call a chunk a
 // "stretch".
-const SITE_COLOURS = ["#e8833a", "#3b82d6", "#3aa876", "#b565c9", "#d6b223", "#d9566b"];
-
 function allocatorMap(allocator, places) {
-  const placeOf = (id) => places.get(id) ?? "a smaller site";
+  const holders = new Map(allocator.places);
+  const placeOf = (id) => holders.get(id) ?? places.get(id) ?? "a smaller site";
   const held = new Map();
   for (const [, bytes, id] of allocator.stretches.flatMap((chunk) => chunk.blocks))
     held.set(placeOf(id), (held.get(placeOf(id)) ?? 0) + bytes);
@@ -27,6 +26,6 @@ function allocatorMap(allocator, places) {
 function fragmentationMap(detail) {
   if (!detail.allocators.length) return null;
   const places = new Map(detail.sites.map((site) => [site.id, site.place]));
-  return card("map", "Fragmentation", [mutedText("Each bar can be given back only when it is empty.")],
+  return card("map", detail.is_map_of_oom ? "Fragmentation at the last OOM" : "Fragmentation", [mutedText("Each bar can be given back only when it is empty.")],
     [...detail.allocators].sort((a, b) => b.trapped - a.trapped).map((allocator) => allocatorMap(allocator, places)));
 }

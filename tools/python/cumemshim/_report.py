@@ -41,3 +41,8 @@ def read_report() -> Report:
         made = Report(json.loads(files[0].read_bytes()))
         made.text = files[1].read_text(encoding="utf-8").rstrip()
     return made
+
+
+def end_warm_up() -> None:
+    """Says that the program has warmed up, so that nothing it has made so far counts as growth."""
+    call("end_warm_up")
