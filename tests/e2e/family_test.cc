@@ -124,6 +124,21 @@ TEST(Families, ACaptureIntoAGraphMakesNoNewOne) {
   EXPECT_EQ(AtLine(left, run.Fact("captured"))["count"], 1);
 }
 
+TEST(Families, ANodeThatIsAddedInTheThirdFormAllocates) {
+  const Outcome run = RunScenario("NodeInTheThirdForm");
+  if (run.status == 77) GTEST_SKIP() << "needs a driver of CUDA 13.4 and the headers of 12.9";
+  ExpectOneBlockAndNothingLeft(run);
+}
+
+TEST(Families, ARecaptureMakesNoNewGraph) {
+  const Outcome run = RunScenario("RecaptureIntoAGraph");
+  if (run.status == 77) GTEST_SKIP() << "needs a driver of CUDA 13.3";
+  ASSERT_EQ(run.status, 0) << run.err;
+  const Json left = run.Report()["retained"];
+  EXPECT_EQ(left.size(), 1);
+  EXPECT_EQ(AtLine(left, run.Fact("created"))["count"], 1);
+}
+
 TEST(Families, AHostPoolIsPinnedMemory) {
   const Outcome run = RunExactly("HostPool");
   EXPECT_EQ(run.Now("held")["reserved"], 0);

@@ -1,4 +1,6 @@
 // Graphs that allocate.
+#include <dlfcn.h>
+
 #include "tests/programs/scenario.h"
 
 SCENARIO(GraphOutlives) {
@@ -153,4 +155,45 @@ SCENARIO(CaptureIntoGraphs) {
 #else
   std::exit(77);
 #endif
+}
+
+// Finds a function that the headers may be too old to declare. Without it the test is skipped.
+template <typename... Arguments>
+static CUresult CallNewer(const char* name, Arguments... arguments) {
+  void* const function = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name);
+  if (function == nullptr) std::exit(77);
+  return reinterpret_cast<CUresult (*)(Arguments...)>(function)(arguments...);
+}
+
+SCENARIO(NodeInTheThirdForm) {
+#if CUDA_VERSION >= 12090
+  StartCuda();
+  CUstream stream = NewStream();
+  CUgraph graph = nullptr;
+  CHECK(cuGraphCreate(&graph, 0));
+  CUgraphNodeParams parameters{};
+  parameters.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC;
+  parameters.alloc.poolProps.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  parameters.alloc.poolProps.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  parameters.alloc.bytesize = 24 * kMiB;
+  CUgraphNode node = nullptr;
+  CHECK(CallNewer("cuGraphAddNode_v3", &node, graph, nullptr, nullptr, size_t{0}, &parameters));
+  CUgraphExec executable = nullptr;
+  CHECK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  CHECK(cuGraphDestroy(graph));
+  LaunchThenFree(executable, stream, parameters.alloc.dptr);
+#else
+  std::exit(77);
+#endif
+}
+
+SCENARIO(RecaptureIntoAGraph) {
+  StartCuda();
+  CUstream stream = NewStream();
+  CUgraph graph = nullptr;
+  CHECK_AT("created", cuGraphCreate(&graph, 0));
+  CHECK(CallNewer("cuStreamBeginRecaptureToGraph", stream, CU_STREAM_CAPTURE_MODE_GLOBAL, graph,
+                  nullptr, nullptr));
+  CHECK(cuStreamEndCapture(stream, &graph));
+  CHECK(cuStreamDestroy(stream));
 }

@@ -157,6 +157,16 @@ CUresult cuGraphAddNode_v2(CUgraphNode* out, CUgraph graph, const CUgraphNode* /
       CUgraphNode_st{.type = node->type, .child = std::shared_ptr<CUgraph_st>(node->graph.graph)});
   return CUDA_SUCCESS;
 }
+
+// This is from CUDA 13.4.
+SIM_EXPORT CUresult cuGraphAddNode_v3(CUgraphNode* out, CUgraph graph, const CUgraphNode* after,
+                                      const CUgraphEdgeData* edges, size_t count,
+                                      CUgraphNodeParams* node) {
+  return node->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC
+             ? cuGraphAddMemAllocNode(out, graph, after, count,
+                                      reinterpret_cast<CUDA_MEM_ALLOC_NODE_PARAMS*>(&node->alloc))
+             : cuGraphAddNode_v2(out, graph, after, edges, count, node);
+}
 #endif
 
 CUresult cuGraphAddChildGraphNode(CUgraphNode* out, CUgraph graph, const CUgraphNode* /*after*/,

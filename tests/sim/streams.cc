@@ -91,6 +91,15 @@ CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgra
 }
 #endif
 
+#if CUDA_VERSION >= 12030 && CUDA_VERSION < 13030
+// This is from CUDA 13.3.
+SIM_EXPORT CUresult cuStreamBeginRecaptureToGraph(CUstream stream, CUstreamCaptureMode mode,
+                                                  CUgraph graph, void* /*callback*/,
+                                                  void* /*data*/) {
+  return cuStreamBeginCaptureToGraph(stream, graph, nullptr, nullptr, 0, mode);
+}
+#endif
+
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* out) {
   SIM_ENTER();
   driver.capturing.erase(stream);
