@@ -96,6 +96,7 @@ void Ledger::ChangeLayer(SiteId layer, Bytes bytes, bool adds, std::optional<std
   SiteRecord& site = SiteAt(layer);
   const ScopedLock lock(in_use(site.device).lock());
   ChangeAmounts(site, bytes, adds);
+  if (adds) AddSingleWriter(site.created, 1);
   if (!since || *since == site.epoch) return;
   site.bytes_at_peak = adds ? site.bytes_at_peak + bytes : SaturatingSub(site.bytes_at_peak, bytes);
   site.count_at_peak = adds ? site.count_at_peak + 1 : SaturatingSub(site.count_at_peak, 1);
@@ -153,8 +154,11 @@ void Ledger::Change(const Block& block, Step step) {
     return ChangeSpilled(block, adds, now);
   }
   if (site.makes_segments) counters.ChangeSegments(site.framework, block.size, adds);
-  if (is_tensor && block.layer() != SiteId::kUnknown)
-    ChangeAmounts(SiteAt(block.layer()), block.size, adds);
+  if (is_tensor && block.layer() != SiteId::kUnknown) {
+    SiteRecord& layer = SiteAt(block.layer());
+    ChangeAmounts(layer, block.size, adds);
+    if (adds) AddSingleWriter(layer.created, 1);
+  }
   const bool moves_committed =
       is_tensor ? counters.ChangeTensors(site.framework, block.size - block.spilled_part(), adds)
                 : counters.ChangeBlocks(PurposeOf(block.kind), block.size, adds);

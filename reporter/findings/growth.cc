@@ -7,6 +7,7 @@
 #include "pool/analysis/trend.h"
 #include "reporter/findings/enum_names.h"
 #include "reporter/findings/findings.h"
+#include "reporter/findings/layers.h"
 #include "reporter/findings/origin.h"
 
 namespace cumemshim {
@@ -24,8 +25,10 @@ constexpr std::uint64_t kMinCacheBlocks = 8;
 
 enum class Certainty { kNothing, kNote, kSure };
 
-// `place` has the kind and the origin of the sites that grow.
-Certainty Judge(const Growth& growth, const Finding& place, Purpose purpose, Phase phase) {
+// `place` has the kind and the origin of the sites that grow. A model's first step may make up to
+// `first_step_count` tensors there.
+Certainty Judge(const Growth& growth, const Finding& place, Purpose purpose, Phase phase,
+                std::uint64_t first_step_count) {
   const Kind kind = KindFromName(place.kind);
   const auto [bytes, count] = growth.held;
   const bool is_slow = growth.seconds >= kMinSecondsOfGrowth;
@@ -50,8 +53,11 @@ Certainty Judge(const Growth& growth, const Finding& place, Purpose purpose, Pha
     const bool is_one_for_each_parameter =
         phase == Phase::kBackward || phase == Phase::kOptimizerState;
     lasts = is_slow || (growth.amid_work && count >= kManyBlocks && !is_one_for_each_parameter);
+    // That step is slow, since it loads code, and a run that is short of memory ends in it.
+    if (count <= first_step_count && (is_one_for_each_parameter || phase == Phase::kForward))
+      lasts = false;
   } else if (!OpaqueCacheOf(place).empty()) {
-    matters = count >= kMinCacheBlocks;
+    matters = count >= kMinCacheBlocks && (bytes >= kMinTensorBytes || count >= kManyBlocks);
   } else {
     // One call that starts a library, such as NCCL, can take a second and make hundreds of blocks.
     may_be_start_up = !place.origin.owner.empty() && !growth.amid_kernels;
@@ -114,13 +120,14 @@ void SetTimeLeft(const Snapshot& snapshot, std::vector<GrowthFinding>& growth) {
 void FindGrowth(const Snapshot& snapshot, const SiteIndex& sites, Report& report) {
   GrowthBySite sure;
   GrowthBySite weak;
+  const std::uint64_t first_step_count = ParameterCountInFirstStep(snapshot);
   for (const SiteIndex::Place& place : sites.places()) {
     const std::optional<Growth> growth = FindTrend(place, snapshot.progress, snapshot.warm_up);
     if (!growth) continue;
     const SiteSnapshot& first = *place[0];
     const Certainty certainty =
         Judge(*growth, {.kind = EnumName(first.kind), .origin = sites.OriginOf(first)},
-              first.purpose, PhaseOf(snapshot, first));
+              first.purpose, PhaseOf(snapshot, first), first_step_count);
     if (certainty != Certainty::kNothing)
       (certainty == Certainty::kSure ? sure : weak)[first.id] = *growth;
   }

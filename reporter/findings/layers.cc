@@ -153,6 +153,19 @@ std::optional<Bytes> ActivationsToCome(const Snapshot& snapshot, int device, Hel
   return most;
 }
 
+std::uint64_t ParameterCountInFirstStep(const Snapshot& snapshot) {
+  // Nearly every model has a module that makes just one or two tensors in a call.
+  constexpr std::uint64_t kTensorsInOneCall = 2;
+  bool is_first_step = false;
+  std::uint64_t parameters = 0;
+  for (const SiteSnapshot& layer : snapshot.layers) {
+    if (layer.call == kTrainableUse || layer.call == kFrozenUse) parameters += layer.created;
+    if (layer.call == kActivationsUse && layer.created != 0 && layer.created <= kTensorsInOneCall)
+      is_first_step = true;
+  }
+  return is_first_step ? parameters : 0;
+}
+
 GgmlBuffers SumGgmlBuffers(const Snapshot& snapshot, int device, HeldAt held_at) {
   return {SumOfUse(snapshot, device, held_at, kGgmlWeightsUse),
           SumOfUse(snapshot, device, held_at, kGgmlKvCacheUse),

@@ -19,6 +19,9 @@ Bytes TrainableBytes(const Snapshot& snapshot, int device, HeldAt held_at);
 // Returns the activations that a forward pass has yet to make, if the first few of a row of sibling
 // layers keep theirs and the rest have not run. Otherwise it returns nothing.
 std::optional<Bytes> ActivationsToCome(const Snapshot& snapshot, int device, HeldAt held_at);
+// If a model has run only once or twice, returns how many parameters and buffers the models have.
+// Otherwise it returns zero.
+std::uint64_t ParameterCountInFirstStep(const Snapshot& snapshot);
 
 GgmlBuffers SumGgmlBuffers(const Snapshot& snapshot, int device, HeldAt held_at);
 

@@ -36,7 +36,7 @@ class KernelTimer {
 
  private:
   CallMarker* const call_ = current_call;
-  const Stopwatch stopwatch_;
+  const Stopwatch stopwatch_{};
 };
 
 // Whatever happens in the decoder, the kernel gets the request once unless it is refused, and the

@@ -121,6 +121,15 @@ TEST_F(Inside, AnOomInTheForwardPassGivesABatchThatFits) {
   EXPECT_EQ(Python({"python_training.py", "25"}, Budget("1542MiB")).status, 0);
 }
 
+TEST_F(Inside, ASlowFirstStepIsNotGrowthButActivationsThatAreKeptAre) {
+  const Outcome first = Python({"python_training.py", "40", "slow"}, Budget("1542MiB"));
+  EXPECT_EQ(first.status, 1);
+  EXPECT_EQ(first.Report()["growth"], Json::array());
+  const Outcome kept = Python({"python_training.py", "6", "slow", "leaky"}, Budget("1542MiB"));
+  EXPECT_EQ(kept.status, 1);
+  EXPECT_NE(kept.Report()["growth"], Json::array());
+}
+
 TEST_F(Inside, AnOomInTheOptimizerSaysThatNoBatchWouldFit) {
   const Outcome run = Python({"python_training.py", "1"}, Budget("818MiB"));
   EXPECT_THAT(run.err, HasSubstr("a smaller batch will not be enough"));

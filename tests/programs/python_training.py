@@ -1,4 +1,6 @@
-"""Trains a model of 8 blocks on the stand-in for PyTorch. Usage: python_training.py BATCH_MIB
+"""Trains a model of 8 blocks on the stand-in for PyTorch.
+
+Usage: python_training.py BATCH_MIB [slow] [leaky]
 
 Each block has 4 MiB of weights in its attention and 8 MiB in its MLP. Its attention keeps one batch
 of activations, and its MLP two. The weights come from a loader that no rule knows.
@@ -6,6 +8,7 @@ of activations, and its MLP two. The weights come from a loader that no rule kno
 
 import ctypes
 import sys
+import time
 
 from torch import Tensor, autograd
 from torch.nn.modules.module import Module
@@ -25,6 +28,8 @@ def load_weights(size):
 
 class Attention(Module):
     def forward(self, saved):
+        if "slow" in sys.argv:
+            time.sleep(0.1)
         saved.append(Tensor(batch))
 
 
@@ -56,8 +61,9 @@ def make_block():
 def train():
     model = Stack(layers=Stack(**{str(index): make_block() for index in range(8)}))
     optimizer = Adam(model.parameters())
-    for step in range(3):
-        saved = []
+    kept = []
+    for step in range(100 if "leaky" in sys.argv else 3):
+        saved = kept if "leaky" in sys.argv else []
         model(saved)
         autograd.backward(model.parameters(), 3 * MIB)
         del saved

@@ -205,7 +205,8 @@ SCENARIO(FreeBehindABusyGpu) {
   Checkpoint("pending");
   CHECK(cuStreamSynchronize(stream));
   // An arena has room for one more beside the second.
-  Fact("reused_later", Allocate(16 * kMiB) == first || Allocate(16 * kMiB) == first);
+  const CUdeviceptr third = Allocate(16 * kMiB);
+  Fact("reused_later", third == first || Allocate(16 * kMiB) == first);
 }
 
 // For a budget of 2 GiB.

@@ -58,7 +58,8 @@ TEST(SpillHeap, NeverGivesOutBytesThatTheGpuMayStillTouch) {
     ASSERT_TRUE(after == untouchable.begin() || std::prev(after)->second <= start);
     ASSERT_EQ(heap.BlockAround(Address{start + block.size - 1}).value().address, *placed);
     untouchable[start] = start + block.size;
-    const Bytes other = std::next(untouchable.begin(), random() % untouchable.size())->first;
+    const auto place = static_cast<std::ptrdiff_t>(random() % untouchable.size());
+    const Bytes other = std::next(untouchable.begin(), place)->first;
     heap.MarkFreed(Address{other});
     ASSERT_FALSE(heap.BlockAround(Address{other}));
     if (untouchable.size() > 50) finish(other);
