@@ -27,12 +27,18 @@ function entriesOf(lines) {
 const FINDING_LABEL = /^(OOM|leak|live|grows|spill|REGRESSION|BAD FREE|blind|WARNING) +/;
 const isFinding = ([heading]) => FINDING_LABEL.test(heading);
 
+// The lines that say what to do stand out from those that give the evidence.
+function detailLine(line) {
+  const text = `${line.replace(/^ {1,8}/, "")}\n`;
+  return /^(a step needs|to free:|to survive:|kept by|held by|garbage that)/.test(text) ? html("b", {}, text) : text;
+}
+
 function findingCard([heading, ...rest]) {
   const [prefix, label] = heading.match(FINDING_LABEL);
   const severity = LINE_CLASSES.find(([pattern]) => pattern.test(heading))?.[1] ?? "soft";
   return html("article", { class: `finding ${severity}` },
     html("h3", {}, html("span", { class: severity }, label), ` ${heading.slice(prefix.length)}`),
-    rest.length > 0 && html("pre", {}, rest.map((line) => line.replace(/^ {1,8}/, "")).join("\n")));
+    rest.length > 0 && html("pre", {}, rest.map(detailLine)));
 }
 
 // Returns the cards. An OOM comes first, since it is why most people open the page.
