@@ -213,6 +213,7 @@ Snapshot ReadGrowingSites(Ledger& ledger) {
   Snapshot snapshot{.nanoseconds = ledger.Now(), .devices = CopyDevices(ledger, ledger.Now())};
   CopySites(
       ledger, [](SiteId /*id*/) { return false; }, snapshot);
+  CopyLayers(ledger.region(), snapshot);
   return snapshot;
 }
 

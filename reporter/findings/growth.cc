@@ -3,7 +3,10 @@
 
 #include <cmath>
 #include <map>
+#include <optional>
+#include <string>
 
+#include "absl/strings/str_cat.h"
 #include "pool/analysis/trend.h"
 #include "reporter/findings/enum_names.h"
 #include "reporter/findings/findings.h"
@@ -25,10 +28,54 @@ constexpr std::uint64_t kMinCacheBlocks = 8;
 
 enum class Certainty { kNothing, kNote, kSure };
 
-// `place` has the kind and the origin of the sites that grow. A model's first step may make up to
-// `first_step_count` tensors there.
+// Tells what a program does only once, which can be slow and can make hundreds of blocks.
+class OneTimeWork {
+ public:
+  explicit OneTimeWork(const SiteIndex& sites)
+      : sites_(sites), first_step_count_(ParameterCountInFirstStep(sites.snapshot())) {}
+
+  // Returns whether a model's first step could have made this many tensors at one place.
+  bool FitsFirstStep(std::uint64_t count) const { return count <= first_step_count_; }
+
+  // Returns whether this is one call that starts a library, such as NCCL. Most of the sites inside
+  // such a call have made just one block. If the call is made again and again, few have.
+  bool StartsLibrary(const Origin& origin) {
+    constexpr int kMinSingleSites = 3;
+    if (!calls_) CountSites();
+    const Sites inside = (*calls_)[KeyOf(origin)];
+    return inside.single >= kMinSingleSites && inside.single > inside.repeated;
+  }
+
+ private:
+  struct Sites {
+    int single = 0;
+    int repeated = 0;
+  };
+
+  static std::string KeyOf(const Origin& origin) {
+    if (!origin.user_frame) return origin.owner;
+    const StackFrame& caller = origin.stack[*origin.user_frame];
+    return absl::StrCat(origin.owner, "\n", caller.function, "\n", caller.line, "\n",
+                        caller.offset);
+  }
+
+  void CountSites() {
+    calls_.emplace();
+    for (const SiteSnapshot& site : sites_.snapshot().sites) {
+      if (site.created == 0 || IsObject(site.kind) || IsInSegment(site.kind)) continue;
+      Sites& inside = (*calls_)[KeyOf(sites_.OriginOf(site))];
+      ++(site.created == 1 ? inside.single : inside.repeated);
+    }
+  }
+
+  const SiteIndex& sites_;
+  const std::uint64_t first_step_count_;
+  std::optional<std::map<std::string, Sites>> calls_;
+};
+
+// `place` has the kind and the origin of the sites that grow.
 Certainty Judge(const Growth& growth, const Finding& place, Purpose purpose, Phase phase,
-                std::uint64_t first_step_count) {
+                OneTimeWork& once) {
   const Kind kind = KindFromName(place.kind);
   const auto [bytes, count] = growth.held;
   const bool is_slow = growth.seconds >= kMinSecondsOfGrowth;
@@ -54,13 +101,13 @@ Certainty Judge(const Growth& growth, const Finding& place, Purpose purpose, Pha
         phase == Phase::kBackward || phase == Phase::kOptimizerState;
     lasts = is_slow || (growth.amid_work && count >= kManyBlocks && !is_one_for_each_parameter);
     // That step is slow, since it loads code, and a run that is short of memory ends in it.
-    if (count <= first_step_count && (is_one_for_each_parameter || phase == Phase::kForward))
+    if (once.FitsFirstStep(count) && (is_one_for_each_parameter || phase == Phase::kForward))
       lasts = false;
   } else if (!OpaqueCacheOf(place).empty()) {
     matters = count >= kMinCacheBlocks && (bytes >= kMinTensorBytes || count >= kManyBlocks);
   } else {
-    // One call that starts a library, such as NCCL, can take a second and make hundreds of blocks.
-    may_be_start_up = !place.origin.owner.empty() && !growth.amid_kernels;
+    may_be_start_up =
+        !place.origin.owner.empty() && !growth.amid_kernels && once.StartsLibrary(place.origin);
   }
   if (!matters || !lasts) return Certainty::kNothing;
   return growth.is_weak || may_be_start_up ? Certainty::kNote : Certainty::kSure;
@@ -120,14 +167,14 @@ void SetTimeLeft(const Snapshot& snapshot, std::vector<GrowthFinding>& growth) {
 void FindGrowth(const Snapshot& snapshot, const SiteIndex& sites, Report& report) {
   GrowthBySite sure;
   GrowthBySite weak;
-  const std::uint64_t first_step_count = ParameterCountInFirstStep(snapshot);
+  OneTimeWork once(sites);
   for (const SiteIndex::Place& place : sites.places()) {
     const std::optional<Growth> growth = FindTrend(place, snapshot.progress, snapshot.warm_up);
     if (!growth) continue;
     const SiteSnapshot& first = *place[0];
     const Certainty certainty =
         Judge(*growth, {.kind = EnumName(first.kind), .origin = sites.OriginOf(first)},
-              first.purpose, PhaseOf(snapshot, first), first_step_count);
+              first.purpose, PhaseOf(snapshot, first), once);
     if (certainty != Certainty::kNothing)
       (certainty == Certainty::kSure ? sure : weak)[first.id] = *growth;
   }

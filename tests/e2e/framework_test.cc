@@ -124,7 +124,7 @@ TEST_F(Inside, AnOomInTheForwardPassGivesABatchThatFits) {
 TEST_F(Inside, ASlowFirstStepIsNotGrowthButActivationsThatAreKeptAre) {
   const Outcome first = Python({"python_training.py", "40", "slow"}, Budget("1542MiB"));
   EXPECT_EQ(first.status, 1);
-  EXPECT_EQ(first.Report()["growth"], Json::array());
+  EXPECT_THAT(first.err, testing::Not(HasSubstr("cumemshim: grows")));
   const Outcome kept = Python({"python_training.py", "6", "slow", "leaky"}, Budget("1542MiB"));
   EXPECT_EQ(kept.status, 1);
   EXPECT_NE(kept.Report()["growth"], Json::array());

@@ -161,6 +161,12 @@ TEST(Verdict, ALibraryThatStartsSlowlyTripsNoGate) {
   EXPECT_EQ(WithField(report["trends"], "owner", "NCCL")["count"], 192);
 }
 
+TEST(Verdict, ALibraryThatIsStartedAgainAndAgainGrowsThoughNoKernelRuns) {
+  const Environment settings = {{"PLUGIN", Program("libslow_start.so")}, {"REPEATED", "1"}};
+  const Json growth = RunScenario("LibraryStartsSlowly", settings).Report()["growth"];
+  EXPECT_EQ(WithField(growth, "count", 180)["owner"], "NCCL");
+}
+
 TEST(Verdict, AFreeWithoutAContextIsBadUnlessItIsTriedAgain) {
   const Outcome run = RunScenario("FreeWithoutAContext");
   EXPECT_EQ(WithField(run.Report()["events"], "type", "bad_free")["mistake"], "no_context");

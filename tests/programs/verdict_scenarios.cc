@@ -72,9 +72,11 @@ SCENARIO(WarmsUpSlowly) {
 
 SCENARIO(LibraryStartsSlowly) {
   StartCuda();
-  std::vector<CUdeviceptr> buffers(192);
-  void* const library = dlopen(std::getenv("PLUGIN"), RTLD_NOW);
-  reinterpret_cast<void (*)(CUdeviceptr*)>(dlsym(library, "ncclCommInitAll"))(buffers.data());
+  std::vector<CUdeviceptr> buffers(195);
+  const auto start = reinterpret_cast<void (*)(CUdeviceptr*, int)>(
+      dlsym(dlopen(std::getenv("PLUGIN"), RTLD_NOW), "ncclCommInitAll"));
+  const int each = std::getenv("REPEATED") != nullptr ? 39 : 195;
+  for (std::size_t first = 0; first < buffers.size(); first += each) start(&buffers[first], each);
   for (const CUdeviceptr buffer : buffers) CHECK(cuMemFree(buffer));
 }
 
