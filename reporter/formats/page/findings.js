@@ -30,7 +30,7 @@ const isFinding = ([heading]) => FINDING_LABEL.test(heading);
 // The lines that say what to do stand out from those that give the evidence.
 function detailLine(line) {
   const text = `${line.replace(/^ {1,8}/, "")}\n`;
-  return /^(a step needs|to free:|to survive:|kept by|held by|garbage that)/.test(text) ? html("b", {}, text) : text;
+  return /^(a step needs|to free:|to survive:|kept by|held by|they are garbage)/.test(text) ? html("b", {}, text) : text;
 }
 
 function findingCard([heading, ...rest]) {
