@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "reporter/findings/merge.h"
 #include "reporter/formats/formats.h"
+#include "reporter/formats/headings.h"
 #include "reporter/formats/text.h"
 #include "reporter/formats/text_util.h"
 
@@ -71,9 +72,10 @@ std::string SpreadsTable(const Summary& summary) {
 
 template <typename Entry>
 void AddRows(const char* label, const std::vector<Entry>& findings, std::string& rows) {
+  const Headings headings(findings);
   for (const Finding& finding : FirstN(findings, kMaxRows))
     rows += TableRow({label, FormatBytes(finding.bytes), absl::StrCat(finding.count),
-                      Cell(FormatLocation(finding.origin))});
+                      Cell(headings.Of(finding.origin))});
   if (findings.size() > kMaxRows)
     rows +=
         TableRow({label, "", "", "and " + FormatCount(findings.size() - kMaxRows, "more site")});

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "reporter/formats/headings.h"
 #include "reporter/formats/text.h"
 #include "reporter/formats/text_util.h"
 
@@ -11,12 +12,13 @@ namespace {
 constexpr std::size_t kBriefSpills = 3;
 
 // Adds up the sites of one GPU that would print as the same line, and returns the largest first.
-std::vector<SpillFinding> SpillsByLocation(const Report& report, int device) {
+std::vector<SpillFinding> SpillsByLocation(const Report& report, int device,
+                                           const Headings& headings) {
   std::vector<SpillFinding> places;
   for (const SpillFinding& spill : report.spills) {
     if (spill.device != device) continue;
     const auto same = std::find_if(places.begin(), places.end(), [&](const SpillFinding& place) {
-      return FormatLocation(place.origin) == FormatLocation(spill.origin);
+      return headings.Of(place.origin) == headings.Of(spill.origin);
     });
     if (same == places.end()) {
       places.push_back(spill);
@@ -36,16 +38,17 @@ void AddSpills(const Report& report, Detail detail, Lines& lines) {
   for (const DeviceReport& device : report.devices) {
     const Spill& spill = device.spill;
     if (spill.peak == 0) continue;
+    const Headings headings(report.spills, report.peak_holders);
     lines.push_back(absl::StrCat(
         "spill GPU ", device.index, ": up to ", FormatBytes(spill.peak), " lay in host RAM, for ",
         FormatDuration(spill.seconds), " of the run's ", FormatDuration(report.seconds),
         "; it needed ", RoundUp(device.needed.value_or(0), kMiB) / kMiB, "MiB not to spill"));
-    const std::vector<SpillFinding> places = SpillsByLocation(report, device.index);
+    const std::vector<SpillFinding> places = SpillsByLocation(report, device.index, headings);
     for (const SpillFinding& place :
          FirstN(places, detail == Detail::kFull ? places.size() : kBriefSpills)) {
       lines.push_back(
           absl::StrCat(kIndent, "  up to ", FormatBytes(std::min(place.bytes, spill.peak)), " for ",
-                       FormatDuration(place.seconds), " from ", FormatLocation(place.origin)));
+                       FormatDuration(place.seconds), " from ", headings.Of(place.origin)));
     }
   }
 }
@@ -66,11 +69,11 @@ void AddWayToSurvive(const OomContextReport& oom_context, Lines& lines) {
                                  " has no way to give its idle memory back"));
   }
   if (oom_context.would_survive_with.empty()) return;
-  lines.push_back(absl::StrCat(kIndent,
-                               "to survive: CUMEMSHIM_ON_OOM=", oom_context.would_survive_with,
-                               oom_context.would_survive_with == "reclaim"
-                                   ? " empties the idle caches and tries again"
-                                   : " serves what does not fit from host RAM, slowly"));
+  lines.push_back(absl::StrCat(
+      kIndent, "to survive: CUMEMSHIM_ON_OOM=", oom_context.would_survive_with,
+      oom_context.would_survive_with == "reclaim"
+          ? " empties the idle caches and tries again"
+          : " serves what does not fit from host RAM, slowly, and tells what the whole run needs"));
 }
 
 }  // namespace cumemshim

@@ -99,6 +99,16 @@ TEST(Verdict, FindingsThatShareAWrapperAreHeadedByTheirCallers) {
               HasSubstr("1 block from verdict::Wrapper"));
 }
 
+// The simulated context takes 518 MiB, so both blocks spill.
+TEST(Verdict, SpillsAndASummarysRowsAreHeadedByTheCallersOfAWrapper) {
+  SIMULATED_ONLY();
+  const Outcome run = RunScenario("TwoCallersOfOneWrapper", {{"CUMEMSHIM_BUDGET", "519MiB"},
+                                                             {"CUMEMSHIM_ON_OOM", "spill"},
+                                                             {"CUMEMSHIM_REPORT", "exit.md"}});
+  EXPECT_THAT(run.err, testing::ContainsRegex("up to 2.00 MiB for [^\n]* verdict::LoadWeights"));
+  EXPECT_THAT(ReadText(run.folder / "exit.md"), HasSubstr("| ` verdict::TrackRequest"));
+}
+
 TEST(Verdict, InAStrippedProgramASuppressionHidesNoOtherLeak) {
   const std::string stripped = NewFolder() / "stripped";
   ASSERT_EQ(RunPlain({"strip", "-o", stripped, Program("scenarios")}).status, 0);

@@ -124,8 +124,13 @@ SCENARIO(AllocateBehindTheShim) {
     CHECK(cuMemAlloc(&block, kMiB));
     CHECK(cuMemFree(block));
   }
+#ifdef __aarch64__
+  const char* const version = "GLIBC_2.17";
+#else
+  const char* const version = "GLIBC_2.34";
+#endif
   const auto real_dlsym =
-      reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.34"));
+      reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", version));
   void* const allocate = real_dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuMemAlloc_v2");
   CHECK(reinterpret_cast<decltype(&cuMemAlloc)>(allocate)(&block, 5 * kMiB));
 }

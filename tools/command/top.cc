@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "pool/analysis/trend.h"
 #include "reporter/findings/site_index.h"
+#include "reporter/formats/headings.h"
 #include "reporter/formats/text_util.h"
 #include "reporter/io/files.h"
 #include "reporter/state/state_folder.h"
@@ -137,25 +138,30 @@ class ProcessTable {
                          site.live.bytes, &site);
     }
     std::sort(sites.rbegin(), sites.rend());
+    // The sites that are not shown can still tell that a frame is only a wrapper.
+    std::vector<Finding> largest;
+    for (const auto& [grows, bytes, site] : FirstN(sites, kSitesOfOpenEntry))
+      largest.push_back({.origin = OriginOf(path, snapshot, *site)});
+    const Headings headings(largest);
     for (const auto& [grows, bytes, site] :
          FirstN(sites, open_.contains({path, device}) ? kSitesOfOpenEntry : 1)) {
       lines.push_back(absl::StrFormat("%26s %s from %s", FormatBytes(bytes),
                                       grows ? "and growing," : "is",
-                                      PlaceOf(path, snapshot, *site)));
+                                      headings.Of(OriginOf(path, snapshot, *site))));
     }
   }
 
-  const std::string& PlaceOf(const std::string& path, const Snapshot& snapshot,
-                             const SiteSnapshot& site) {
-    std::string& place = places_[{path, site.id}];
-    if (place.empty()) {
+  const Origin& OriginOf(const std::string& path, const Snapshot& snapshot,
+                         const SiteSnapshot& site) {
+    const auto [known, is_new] = origins_.try_emplace({path, site.id});
+    if (is_new) {
       const Snapshot one{.pid = snapshot.pid,
                          .modules = snapshot.modules,
                          .texts = snapshot.texts,
                          .sites = {site}};
-      place = FormatLocation(SiteIndex(one, ReadDwarfLines).OriginOf(site.id));
+      known->second = SiteIndex(one, ReadDwarfLines).OriginOf(site.id);
     }
-    return place;
+    return known->second;
   }
 
   const std::string folder_;
@@ -164,8 +170,8 @@ class ProcessTable {
   EntryKey selected_;
   LineRange selected_lines_;
   std::set<EntryKey> open_;
-  // Caches each site's location by state file and site, since reading debug information is slow.
-  std::map<std::pair<std::string, SiteId>, std::string> places_;
+  // Caches each site's origin by state file and site, since reading debug information is slow.
+  std::map<std::pair<std::string, SiteId>, Origin> origins_;
 };
 
 }  // namespace
