@@ -102,9 +102,9 @@ TEST(Verdict, FindingsThatShareAWrapperAreHeadedByTheirCallers) {
 // The simulated context takes 518 MiB, so both blocks spill.
 TEST(Verdict, SpillsAndASummarysRowsAreHeadedByTheCallersOfAWrapper) {
   SIMULATED_ONLY();
-  const Outcome run = RunScenario("TwoCallersOfOneWrapper", {{"CUMEMSHIM_BUDGET", "519MiB"},
-                                                             {"CUMEMSHIM_ON_OOM", "spill"},
-                                                             {"CUMEMSHIM_REPORT", "exit.md"}});
+  const Outcome run = RunScenario(
+      "TwoCallersOfOneWrapper",
+      {{"SIMGPU_MIB", "519"}, {"CUMEMSHIM_ON_OOM", "spill"}, {"CUMEMSHIM_REPORT", "exit.md"}});
   EXPECT_THAT(run.err, testing::ContainsRegex("up to 2.00 MiB for [^\n]* verdict::LoadWeights"));
   EXPECT_THAT(ReadText(run.folder / "exit.md"), HasSubstr("| ` verdict::TrackRequest"));
 }
