@@ -36,11 +36,12 @@ void FindPeakHolders(const SiteIndex& sites, Report& report);
 // Returns the sites at which the driver took memory for itself.
 std::vector<HiddenFinding> FindHidden(const std::vector<DeviceReport>& devices,
                                       const SiteIndex& sites);
-// Returns the sites that made objects or imported memory, even if none of that is left.
 // Returns nothing if the snapshot has no moments, or nothing was in use at any.
 std::optional<HoldersOverTime> FindHoldersOverTime(const SiteIndex& sites,
                                                    const DeviceReport& device);
+// Returns the sites whose blocks have spilled at any time.
 std::vector<SpillFinding> FindSpills(const SiteIndex& sites);
+// Returns the sites that made objects or imported memory, even if none of that is left.
 std::vector<Finding> FindObjects(const SiteIndex& sites);
 // Adds up the report's leaked, retained and hidden memory for each library.
 std::vector<OwnerTotal> TotalByOwner(const Report& report);

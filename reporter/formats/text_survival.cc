@@ -1,5 +1,6 @@
 // This file writes what CUMEMSHIM_ON_OOM did to keep the program alive, or could have done.
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "reporter/formats/headings.h"
@@ -15,16 +16,16 @@ constexpr std::size_t kBriefSpills = 3;
 std::vector<SpillFinding> SpillsByLocation(const Report& report, int device,
                                            const Headings& headings) {
   std::vector<SpillFinding> places;
+  std::map<std::string, std::size_t> index_of;
   for (const SpillFinding& spill : report.spills) {
     if (spill.device != device) continue;
-    const auto same = std::find_if(places.begin(), places.end(), [&](const SpillFinding& place) {
-      return headings.Of(place.origin) == headings.Of(spill.origin);
-    });
-    if (same == places.end()) {
+    const auto [entry, is_new] = index_of.try_emplace(headings.Of(spill.origin), places.size());
+    if (is_new) {
       places.push_back(spill);
     } else {
-      same->bytes += spill.bytes;
-      same->seconds = std::max(same->seconds, spill.seconds);
+      SpillFinding& same = places[entry->second];
+      same.bytes += spill.bytes;
+      same.seconds = std::max(same.seconds, spill.seconds);
     }
   }
   std::stable_sort(places.begin(), places.end(),

@@ -139,29 +139,38 @@ class ProcessTable {
     }
     std::sort(sites.rbegin(), sites.rend());
     // The sites that are not shown can still tell that a frame is only a wrapper.
-    std::vector<Finding> largest;
+    std::vector<const SiteSnapshot*> largest;
     for (const auto& [grows, bytes, site] : FirstN(sites, kSitesOfOpenEntry))
-      largest.push_back({.origin = OriginOf(path, snapshot, *site)});
-    const Headings headings(largest);
+      largest.push_back(site);
+    const std::vector<Finding> named = NameSites(path, snapshot, largest);
+    const Headings headings(named);
     for (const auto& [grows, bytes, site] :
          FirstN(sites, open_.contains({path, device}) ? kSitesOfOpenEntry : 1)) {
       lines.push_back(absl::StrFormat("%26s %s from %s", FormatBytes(bytes),
                                       grows ? "and growing," : "is",
-                                      headings.Of(OriginOf(path, snapshot, *site))));
+                                      headings.Of(origins_.at({path, site->id}))));
     }
   }
 
-  const Origin& OriginOf(const std::string& path, const Snapshot& snapshot,
-                         const SiteSnapshot& site) {
-    const auto [known, is_new] = origins_.try_emplace({path, site.id});
-    if (is_new) {
-      const Snapshot one{.pid = snapshot.pid,
-                         .modules = snapshot.modules,
-                         .texts = snapshot.texts,
-                         .sites = {site}};
-      known->second = SiteIndex(one, ReadDwarfLines).OriginOf(site.id);
+  // Returns a finding with each site's origin. Debug information is read once for all the new ones.
+  std::vector<Finding> NameSites(const std::string& path, const Snapshot& snapshot,
+                                 const std::vector<const SiteSnapshot*>& sites) {
+    Snapshot unnamed{.pid = snapshot.pid};
+    for (const SiteSnapshot* site : sites) {
+      if (!origins_.contains({path, site->id})) unnamed.sites.push_back(*site);
     }
-    return known->second;
+    if (!unnamed.sites.empty()) {
+      unnamed.modules = snapshot.modules;
+      unnamed.texts = snapshot.texts;
+      const SiteIndex index(unnamed, ReadDwarfLines);
+      for (const SiteSnapshot& site : unnamed.sites)
+        origins_[{path, site.id}] = index.OriginOf(site);
+    }
+    std::vector<Finding> named;
+    named.reserve(sites.size());
+    for (const SiteSnapshot* site : sites)
+      named.push_back({.origin = origins_.at({path, site->id})});
+    return named;
   }
 
   const std::string folder_;
