@@ -198,6 +198,11 @@ std::string Mode() {
   return mode != nullptr ? mode : "track";
 }
 
+bool DefersFrees() {
+  const char* const frees = std::getenv("CUMEMSHIM_POOL_FREE");
+  return frees != nullptr && std::string(frees) == "defer";
+}
+
 Environment Tracked(Environment settings) {
   settings["CUMEMSHIM_POOL"] = "track";
   settings["CUMEMSHIM_POOL_FREE"] = "wait";

@@ -83,6 +83,8 @@ Environment Budget(const std::string& size);
 Environment Behind(const std::string& library, Environment settings = {});
 // The suite runs in whichever CUMEMSHIM_POOL it is given.
 std::string Mode();
+// Returns whether it was also given CUMEMSHIM_POOL_FREE=defer.
+bool DefersFrees();
 // For a test of what the driver itself does with blocks.
 Environment Tracked(Environment settings = {});
 // A simulated board with files of its own, and any other settings.

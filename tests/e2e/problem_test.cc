@@ -15,7 +15,10 @@ Outcome RunTwins(const Arguments& command, Environment environment = {}) {
   EXPECT_EQ(fixed.status, 0) << fixed.err;
   EXPECT_THAT(fixed.err, HasSubstr("result=pass"));
   // Advice to use a pool goes by the driver's speed, which other processes can slow tenfold.
-  const std::string findings = std::regex_replace(fixed.err, std::regex("note  a pool would"), "");
+  std::string findings = std::regex_replace(fixed.err, std::regex("note  a pool would"), "");
+  // Every run that defers its frees says how much was pending.
+  if (DefersFrees())
+    findings = std::regex_replace(findings, std::regex("note  frees were deferred"), "");
   EXPECT_THAT(findings, Not(testing::ContainsRegex("cumemshim: (leak|grows|note|stall|OOM) ")));
   return faulty;
 }
@@ -40,7 +43,10 @@ TEST(Problem, TheToolItselfTakesLittleRam) {
 }
 
 TEST(Problem, AFreeWaitsForTheGpu) {
-  const Outcome run = RunTwins("FreeWaitsForTheGpu");
+  if (DefersFrees()) {
+    EXPECT_EQ(RunScenario("FreeWaitsForTheGpu").Report()["stalls"], Json::array());
+  }
+  const Outcome run = RunTwins("FreeWaitsForTheGpu", {{"CUMEMSHIM_POOL_FREE", "wait"}});
   const Json stall = AtLine(run.Report()["stalls"], run.Fact("site"));
   EXPECT_EQ(stall["waiting_calls"], 3);
   EXPECT_GT(stall["waiting_seconds"], 0.05);
