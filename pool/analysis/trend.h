@@ -16,10 +16,10 @@ inline constexpr double kMinSecondsOfGrowth = 0.3;
 // Judges the sites together, as one. They are of one kind, and `end` is their snapshot's progress.
 // The run is taken to start after `warm_up` of work.
 std::optional<Growth> FindTrend(std::span<const SiteSnapshot* const> sites, const Progress& end,
-                                std::uint64_t warm_up = 0);
+                                std::uint64_t warm_up);
 
 inline std::optional<Growth> FindTrend(const SiteSnapshot& site, const Progress& end,
-                                       std::uint64_t warm_up = 0) {
+                                       std::uint64_t warm_up) {
   const SiteSnapshot* const only = &site;
   return FindTrend({&only, 1}, end, warm_up);
 }

@@ -60,7 +60,7 @@ class Program {
     return FindTrend({.kind = Kind::kDevice,
                       .created = progress_.allocations,
                       .survival = history_.Read(progress_.Work())},
-                     progress_);
+                     progress_, /*warm_up=*/0);
   }
   bool Grows() const {
     const std::optional<Growth> trend = Trend();

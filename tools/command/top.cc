@@ -133,7 +133,7 @@ class ProcessTable {
       if (site.device != device || site.live.bytes == 0 ||
           !IsInUse(site.kind, snapshot.devices[device].info.integrated))
         continue;
-      const std::optional<Growth> trend = FindTrend(site, snapshot.progress);
+      const std::optional<Growth> trend = FindTrend(site, snapshot.progress, snapshot.warm_up);
       sites.emplace_back(trend && !trend->is_weak && trend->seconds >= kMinSecondsOfGrowth,
                          site.live.bytes, &site);
     }
