@@ -91,12 +91,16 @@ std::uint64_t Ledger::ChangeAmounts(SiteRecord& site, Bytes bytes, bool adds) {
   return AddSingleWriter(site.count, adds ? 1 : -1);
 }
 
+void Ledger::ChangeLayerAmounts(SiteRecord& layer, Bytes bytes, bool adds) {
+  ChangeAmounts(layer, bytes, adds);
+  if (adds) AddSingleWriter(layer.created, 1);
+}
+
 void Ledger::ChangeLayer(SiteId layer, Bytes bytes, bool adds, std::optional<std::uint64_t> since) {
   if (layer == SiteId::kUnknown) return;
   SiteRecord& site = SiteAt(layer);
   const ScopedLock lock(in_use(site.device).lock());
-  ChangeAmounts(site, bytes, adds);
-  if (adds) AddSingleWriter(site.created, 1);
+  ChangeLayerAmounts(site, bytes, adds);
   if (!since || *since == site.epoch) return;
   site.bytes_at_peak = adds ? site.bytes_at_peak + bytes : SaturatingSub(site.bytes_at_peak, bytes);
   site.count_at_peak = adds ? site.count_at_peak + 1 : SaturatingSub(site.count_at_peak, 1);
@@ -154,11 +158,8 @@ void Ledger::Change(const Block& block, Step step) {
     return ChangeSpilled(block, adds, now);
   }
   if (site.makes_segments) counters.ChangeSegments(site.framework, block.size, adds);
-  if (is_tensor && block.layer() != SiteId::kUnknown) {
-    SiteRecord& layer = SiteAt(block.layer());
-    ChangeAmounts(layer, block.size, adds);
-    if (adds) AddSingleWriter(layer.created, 1);
-  }
+  if (is_tensor && block.layer() != SiteId::kUnknown)
+    ChangeLayerAmounts(SiteAt(block.layer()), block.size, adds);
   const bool moves_committed =
       is_tensor ? counters.ChangeTensors(site.framework, block.size - block.spilled_part(), adds)
                 : counters.ChangeBlocks(PurposeOf(block.kind), block.size, adds);

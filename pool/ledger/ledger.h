@@ -168,9 +168,10 @@ class Ledger {
 
   SiteRecord& SiteAt(SiteId site) { return region_.sites[Index(site)]; }
   void Change(const Block& block, Step step);
-  // The caller of these two holds the spin lock of the GPU that the site belongs to. The first
+  // The caller of these three holds the spin lock of the GPU that the site belongs to. The first
   // returns the site's new count.
   std::uint64_t ChangeAmounts(SiteRecord& site, Bytes bytes, bool adds);
+  void ChangeLayerAmounts(SiteRecord& layer, Bytes bytes, bool adds);
   void ChangeSite(const Block& block, Step step, std::uint64_t now);
   [[gnu::noinline]] void ChangeForeignSite(const Block& block, Step step, std::uint64_t now);
   [[gnu::noinline]] void ChangeSpilled(const Block& block, bool adds, std::uint64_t now);

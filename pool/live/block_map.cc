@@ -26,6 +26,11 @@ std::optional<Block> BlockTable::Find(Address address) {
   return entry == blocks_.end() ? std::nullopt : std::optional(entry->second);
 }
 
+void BlockTable::Update(Address address, absl::FunctionRef<void(Block&)> change) {
+  const ScopedLock lock(lock_);
+  if (const auto entry = blocks_.find(address); entry != blocks_.end()) change(entry->second);
+}
+
 void BlockTable::ExtractIf(absl::FunctionRef<bool(const Block&)> matches,
                            std::vector<PlacedBlock>& extracted) {
   const ScopedLock lock(lock_);

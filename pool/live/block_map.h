@@ -32,6 +32,8 @@ class alignas(64) BlockTable {
   // Removes the block at this address and returns it.
   std::optional<Block> Extract(Address address);
   std::optional<Block> Find(Address address);
+  // Calls `change` on the block at this address, if there is one, under the spin lock.
+  void Update(Address address, absl::FunctionRef<void(Block&)> change);
 
   // These two append to the vector. `matches` runs under the spin lock.
   void ExtractIf(absl::FunctionRef<bool(const Block&)> matches,

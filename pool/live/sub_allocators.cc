@@ -3,17 +3,6 @@
 #include <optional>
 
 namespace cumemshim {
-namespace {
-
-// Returns the allocator's segment that the address lies in, or null.
-auto* SegmentAround(auto& segments, const SubAllocator& allocator, Address address) {
-  auto found = segments.upper_bound(address);
-  const bool is_inside = found != segments.begin() && (--found)->second.owner == &allocator &&
-                         Index(address) - Index(found->first) < found->second.size;
-  return is_inside ? &found->second : nullptr;
-}
-
-}  // namespace
 
 SubAllocators::SubAllocators(Ledger& ledger) : ledger_(ledger) {
   ledger.sites().SetSegmentClassifier(this);
@@ -33,7 +22,6 @@ BlockTable* SubAllocators::TableOf(const SubAllocator& allocator, int device) co
 void SubAllocators::Allocated(const SubAllocator& allocator, Address address, Block tensor) {
   BlockTable* const table = TableOf(allocator, tensor.device);
   if (table == nullptr) return;
-  if (allocator.info().needs_matching) ChangeMatched(allocator, address, /*adds=*/true);
   if (spilled_.IsWatching())
     tensor.set_spilled_part(ChangeSpilled(allocator, address, tensor, /*adds=*/true));
   tensor = ledger_.Stamp(tensor);
@@ -44,11 +32,19 @@ void SubAllocators::Allocated(const SubAllocator& allocator, Address address, Bl
 void SubAllocators::Freed(const SubAllocator& allocator, int device, Address address) {
   BlockTable* const table = TableOf(allocator, device);
   if (table == nullptr) return;
-  const std::optional<Block> tensor = table->Extract(address);
-  if (!tensor) return;
-  if (allocator.info().needs_matching) ChangeMatched(allocator, address, /*adds=*/false);
-  if (spilled_.IsWatching()) ChangeSpilled(allocator, address, *tensor, /*adds=*/false);
-  ledger_.Credit(*tensor);
+  if (const std::optional<Block> tensor = table->Extract(address))
+    Credit(allocator, address, *tensor);
+}
+
+void SubAllocators::MatchedFreed(const SubAllocator& allocator, Address address) {
+  const auto extract = [&](int device) { return TableOf(allocator, device)->Extract(address); };
+  if (const std::optional<Block> tensor = matched_.RemoveBlock(allocator, address, extract))
+    Credit(allocator, address, *tensor);
+}
+
+void SubAllocators::Credit(const SubAllocator& allocator, Address address, const Block& tensor) {
+  if (spilled_.IsWatching()) ChangeSpilled(allocator, address, tensor, /*adds=*/false);
+  ledger_.Credit(tensor);
 }
 
 Bytes SubAllocators::TensorsOnGpu(SpilledSegments::Cache cache) const {
@@ -74,27 +70,17 @@ std::optional<Block> SubAllocators::Find(const SubAllocator& allocator, int devi
   return table != nullptr ? table->Find(address) : std::nullopt;
 }
 
-// The caller keeps the tensor alive meanwhile.
+// The amounts move under the table's lock, because another thread may be freeing the tensor.
 void SubAllocators::SetLayer(const SubAllocator& allocator, int device, Address address,
-                             SiteId layer) {
-  std::optional<Block> tensor = Find(allocator, device, address);
-  if (!tensor || tensor->layer() == layer) return;
-  ledger_.ChangeLayer(tensor->layer(), tensor->size, /*adds=*/false);
-  ledger_.ChangeLayer(layer, tensor->size, /*adds=*/true);
-  tensor->set_layer(layer);
-  TableOf(allocator, device)->Insert(address, *tensor);
-}
-
-std::optional<int> SubAllocators::DeviceAt(const SubAllocator& allocator, Address address) const {
-  const ScopedLock lock(mutex_);
-  const Segment* const segment = SegmentAround(segments_, allocator, address);
-  return segment != nullptr ? std::optional(segment->device) : std::nullopt;
-}
-
-void SubAllocators::ChangeMatched(const SubAllocator& allocator, Address address, bool adds) {
-  const ScopedLock lock(mutex_);
-  Segment* const segment = SegmentAround(segments_, allocator, address);
-  if (segment != nullptr) segment->tensors += adds ? 1 : -1;
+                             SiteId site, SiteId layer) {
+  BlockTable* const table = TableOf(allocator, device);
+  if (table == nullptr) return;
+  table->Update(address, [&](Block& tensor) {
+    if (tensor.site != site || tensor.layer() == layer) return;
+    ledger_.ChangeLayer(tensor.layer(), tensor.size, /*adds=*/false);
+    ledger_.ChangeLayer(layer, tensor.size, /*adds=*/true);
+    tensor.set_layer(layer);
+  });
 }
 
 void SubAllocators::SegmentPlaced(Address address, const Block& segment) {
@@ -105,26 +91,24 @@ void SubAllocators::SegmentPlaced(Address address, const Block& segment) {
     const SpilledSegments::Cache cache(owner->info().framework, segment.device);
     spilled_.Add(cache, address, segment.size, TensorsOnGpu(cache));
   }
-  const bool is_private = owner->TakesPrivateSegment();
+  if (owner->info().needs_matching) matched_.Add({owner, address, segment.size, segment.device});
+  if (!owner->TakesPrivateSegment()) return;
   const ScopedLock lock(mutex_);
-  if (is_private) private_segments_.insert(address);
-  if (owner->info().needs_matching) segments_[address] = {owner, segment.size, segment.device};
+  private_segments_.insert(address);
 }
 
 void SubAllocators::SegmentRemoved(Address address) {
   if (spilled_.IsWatching()) spilled_.Remove(address);
   ScopedLock lock(mutex_);
   private_segments_.erase(address);
-  const auto removed = segments_.extract(address);
   lock.unlock();
-  if (!removed) return;
-  const Segment& segment = removed.mapped();
-  if (segment.tensors == 0) return;
+  const std::optional<MatchedSegments::Segment> segment = matched_.Extract(address);
+  if (!segment || segment->blocks == 0) return;
   std::vector<PlacedBlock> tensors;
-  TableOf(*segment.owner, segment.device)->List(tensors);
+  TableOf(*segment->owner, segment->device)->List(tensors);
   for (const PlacedBlock& tensor : tensors) {
-    if (Index(tensor.address) - Index(address) < segment.size)
-      Freed(*segment.owner, segment.device, tensor.address);
+    if (Index(tensor.address) - Index(address) < segment->size)
+      Freed(*segment->owner, segment->device, tensor.address);
   }
 }
 
@@ -164,9 +148,9 @@ std::vector<SubAllocatorBlocks> SubAllocators::Abandon(int device) {
                                      all.back().tensors);
     for (const PlacedBlock& tensor : all.back().tensors) ledger_.Abandon(tensor.block);
   }
+  matched_.RemoveAllOn(device);
   const ScopedLock lock(mutex_);
   for (SubAllocatorBlocks& each : all) each.private_segments = private_segments_;
-  std::erase_if(segments_, [&](const auto& segment) { return segment.second.device == device; });
   return all;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,6 +13,7 @@
 #include "pool/base/units.h"
 #include "pool/ledger/ledger.h"
 #include "pool/live/block_map.h"
+#include "pool/live/matched_segments.h"
 #include "pool/live/spilled_segments.h"
 #include "pool/model/block.h"
 #include "pool/model/kinds.h"
@@ -50,13 +50,19 @@ class SubAllocators final : private SegmentClassifier {
   void Allocated(const SubAllocator& allocator, Address address, Block tensor);
   void Freed(const SubAllocator& allocator, int device, Address address);
   std::optional<Block> Find(const SubAllocator& allocator, int device, Address address);
-  // Moves a live tensor to a layer of its GPU.
-  void SetLayer(const SubAllocator& allocator, int device, Address address, SiteId layer);
+  // Moves the tensor at this address to a layer of its GPU, if it is still one from that site.
+  void SetLayer(const SubAllocator& allocator, int device, Address address, SiteId site,
+                SiteId layer);
 
-  // These are for an allocator whose blocks need matching. The first returns the GPU of the segment
-  // that the address lies in, if it is in one. The other two are told of every segment that gets or
-  // loses its addresses, and the tensors that are left in one go with it.
-  std::optional<int> DeviceAt(const SubAllocator& allocator, Address address) const;
+  // These are for an allocator whose blocks need matching. Match comes before Allocated, and
+  // returns the GPU of the segment that the address lies in, if it is in one. MatchedFreed stands
+  // for Freed.
+  std::optional<int> Match(const SubAllocator& allocator, Address address) {
+    return matched_.AddBlock(allocator, address);
+  }
+  void MatchedFreed(const SubAllocator& allocator, Address address);
+  // These are told of every segment that gets or loses its addresses. The matched tensors that are
+  // left in one go with it.
   [[gnu::noinline]] void SegmentPlaced(Address address, const Block& segment);
   [[gnu::noinline]] void SegmentRemoved(Address address);
 
@@ -76,14 +82,7 @@ class SubAllocators final : private SegmentClassifier {
     std::array<BlockTable, kMaxDevices> tensors;
   };
 
-  struct Segment {
-    const SubAllocator* owner = nullptr;
-    Bytes size = 0;
-    int device = 0;
-    std::int64_t tensors = 0;
-  };
-
-  void ChangeMatched(const SubAllocator& allocator, Address address, bool adds);
+  void Credit(const SubAllocator& allocator, Address address, const Block& tensor);
   Bytes TensorsOnGpu(SpilledSegments::Cache cache) const;
   [[gnu::noinline]] Bytes ChangeSpilled(const SubAllocator& allocator, Address address,
                                         const Block& tensor, bool adds);
@@ -97,7 +96,7 @@ class SubAllocators final : private SegmentClassifier {
   mutable Mutex mutex_;
   absl::flat_hash_map<SiteId, const SubAllocator*> owners_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_set<Address> private_segments_ ABSL_GUARDED_BY(mutex_);
-  std::map<Address, Segment> segments_ ABSL_GUARDED_BY(mutex_);
+  MatchedSegments matched_;
 };
 
 }  // namespace cumemshim

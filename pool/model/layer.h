@@ -4,9 +4,15 @@
 // layer's label is its `kernel`.
 #pragma once
 
-#include <algorithm>
+#include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "pool/base/units.h"
 
 namespace cumemshim {
 
@@ -24,11 +30,18 @@ inline constexpr std::string_view kGgmlOtherUse = "ggml other";
 struct LayerLabel {
   std::string type;  // This is the module's class.
   std::string name;  // It is like "model.layers.3.mlp", and is empty for the outermost module.
+  // These describe its weight if that is a matrix, and are zero otherwise.
+  std::uint64_t rows = 0;
+  Bytes row_bytes = 0;
 
-  std::string Encode() const { return type + "\n" + name; }
+  std::string Encode() const { return absl::StrCat(rows, "\n", row_bytes, "\n", type, "\n", name); }
   static LayerLabel Decode(const std::string& text) {
-    const std::size_t end = std::min(text.find('\n'), text.size());
-    return {text.substr(0, end), text.substr(std::min(end + 1, text.size()))};
+    std::vector<std::string> parts = absl::StrSplit(text, absl::MaxSplits('\n', 3));
+    parts.resize(4);
+    LayerLabel label{parts[2], parts[3]};
+    if (!absl::SimpleAtoi(parts[0], &label.rows) || !absl::SimpleAtoi(parts[1], &label.row_bytes))
+      label.rows = label.row_bytes = 0;
+    return label;
   }
 };
 

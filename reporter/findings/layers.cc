@@ -153,6 +153,42 @@ std::optional<Bytes> ActivationsToCome(const Snapshot& snapshot, int device, Hel
   return most;
 }
 
+// A language model is known by an embedding, and a head that has a row for each of its tokens.
+Logits EstimateLogits(const Snapshot& snapshot, int device, HeldAt held_at, Bytes requested) {
+  // A step has the logits, their log-softmax, and a gradient for each, usually as floats.
+  constexpr Bytes kCopies = 4;
+  std::vector<std::pair<LayerLabel, Bytes>> outside_rows;
+  std::uint64_t vocabulary = 0;
+  std::uint64_t tokens = 0;
+  for (const SiteSnapshot& layer : snapshot.layers) {
+    if (layer.device != device || layer.call != kActivationsUse) continue;
+    const LayerLabel label = LayerLabel::Decode(layer.kernel);
+    const Path path = absl::StrSplit(label.name, '.');
+    if (std::any_of(path.begin(), path.end(), IsNumber)) continue;
+    if (!label.type.ends_with("Embedding")) {
+      outside_rows.emplace_back(label, held_at(layer).bytes);
+    } else if (label.row_bytes != 0 && label.rows >= vocabulary) {
+      vocabulary = label.rows;
+      tokens = std::max(tokens, held_at(layer).bytes / label.row_bytes);
+    }
+  }
+  const auto head = std::find_if(outside_rows.begin(), outside_rows.end(), [&](const auto& module) {
+    return module.first.rows == vocabulary;
+  });
+  if (vocabulary == 0 || head == outside_rows.end()) return {};
+
+  // The loss is worked out by one of the modules that the head is in.
+  Bytes held = 0;
+  for (const auto& [label, bytes] : outside_rows) {
+    if (label.name.empty() || (head->first.name + ".").starts_with(label.name + ".")) held += bytes;
+  }
+  // Once the head has run, the embedding's output may be gone. What is refused then is the next
+  // copy, which is at most twice as wide as the first and is rounded up.
+  const Bytes refused_copy = 3 * held >= requested ? requested : 0;
+  const Bytes copy = std::max(SaturatingMul(tokens * sizeof(float), vocabulary), refused_copy);
+  return {.needed = std::max(held, SaturatingMul(copy, kCopies)), .held = held};
+}
+
 std::uint64_t ParameterCountInFirstStep(const Snapshot& snapshot) {
   // Nearly every model has a module that makes just one or two tensors in a call.
   constexpr std::uint64_t kTensorsInOneCall = 2;

@@ -19,6 +19,13 @@ Bytes TrainableBytes(const Snapshot& snapshot, int device, HeldAt held_at);
 // Returns the activations that a forward pass has yet to make, if the first few of a row of sibling
 // layers keep theirs and the rest have not run. Otherwise it returns nothing.
 std::optional<Bytes> ActivationsToCome(const Snapshot& snapshot, int device, HeldAt held_at);
+// What a language model's logits take in a training step, in all their copies.
+struct Logits {
+  Bytes needed = 0;
+  Bytes held = 0;
+};
+// Returns zeroes for another kind of model. `requested` is the size that was refused.
+Logits EstimateLogits(const Snapshot& snapshot, int device, HeldAt held_at, Bytes requested);
 // If a model has run only once or twice, returns how many parameters and buffers the models have.
 // Otherwise it returns zero.
 std::uint64_t ParameterCountInFirstStep(const Snapshot& snapshot);

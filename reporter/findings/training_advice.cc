@@ -42,8 +42,13 @@ void AddTrainingAdvice(const Event& event, const Snapshot& snapshot, HeldAt held
       std::max(roles.optimizer, batch.assumes_adam ? kAdamStates * gradients : 0);
   batch.fixed = roles.parameters + gradients + optimizer + roles.other - roles.kv_cache +
                 (phase == Phase::kOptimizerStep ? event.requested : 0);
+  const Logits logits = is_training && !is_in_optimizer
+                            ? EstimateLogits(snapshot, event.device, held_at, event.requested)
+                            : Logits{};
+  batch.logits = logits.needed;
   batch.scales = roles.activations + roles.kv_cache +
-                 std::max(to_come.value_or(0), is_in_optimizer ? 0 : event.requested);
+                 std::max(to_come.value_or(0) + logits.needed - logits.held,
+                          is_in_optimizer ? 0 : event.requested);
   const Bytes excess = SaturatingSub(batch.fixed + batch.scales, batch.room);
   if (excess == 0) return;
   oom.batch = batch;
@@ -53,7 +58,8 @@ void AddTrainingAdvice(const Event& event, const Snapshot& snapshot, HeldAt held
         return held_at(site).count != 0 && IsCheckpointed(snapshot, site);
       });
   // Checkpointing keeps each layer's input, and all that the loss needs.
-  const Bytes recomputable = is_training && !is_checkpointed ? batch.scales / 2 : 0;
+  const Bytes recomputable =
+      is_training && !is_checkpointed ? SaturatingSub(batch.scales, batch.logits) / 2 : 0;
   // The holes between tensors are closed only if the segments are not expandable already.
   const Bytes holes = asking->is_segment && asking->kind == Kind::kDevice &&
                               asking->framework == Framework::kPytorch

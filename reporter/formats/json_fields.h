@@ -224,6 +224,7 @@ void Fields(auto& field, BatchReport& batch) {
   field("room", batch.room);
   field("fixed", batch.fixed);
   field("scales", batch.scales);
+  field("logits", batch.logits);
   field("assumes_adam", batch.assumes_adam);
   field.Derived("share", batch.Share());
 }

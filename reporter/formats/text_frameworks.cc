@@ -76,6 +76,7 @@ std::string BatchAdvice(const BatchReport& batch) {
       "a step needs about ", FormatBytes(batch.fixed), " whatever the batch",
       batch.assumes_adam ? " (with Adam's state)" : "",
       batch.scales >= kMiB ? " and " + FormatBytes(batch.scales) + " or more for this one" : "",
+      batch.logits >= kMiB ? " (" + FormatBytes(batch.logits) + " of it for the logits)" : "",
       ", and tensors have room for ", FormatBytes(batch.room), ": ",
       rounded >= 1 ? absl::StrCat("try ", rounded, "% of the batch size or sequence length")
                    : "a smaller batch will not be enough");

@@ -402,6 +402,7 @@ struct BatchReport {
   Bytes room = 0;    // Tensors can have this much.
   Bytes fixed = 0;   // This much is needed for a batch of any size.
   Bytes scales = 0;  // This much is in proportion to the batch.
+  Bytes logits = 0;  // This part of it is for a language model's logits and their gradients.
   // The fixed part has room for the state of an optimizer such as Adam that is yet to be made.
   bool assumes_adam = false;
 

@@ -63,7 +63,7 @@ std::optional<int> RecordMatchedBlock(Framework framework, Address address, Byte
   if (shim == nullptr) return device;
   Guard([&] {
     const SubAllocator& allocator = MatchedAllocator(framework);
-    device = shim->pool.sub_allocators().DeviceAt(allocator, address);
+    device = shim->pool.sub_allocators().Match(allocator, address);
     if (!device) return;
     spill_memory.bounced = 0;
     const Kind kind = framework == Framework::kOwnPool ? Kind::kPoolBlock : Kind::kTensor;
@@ -80,12 +80,7 @@ std::optional<int> RecordMatchedBlock(Framework framework, Address address, Byte
 void ForgetMatchedBlock(Framework framework, Address address) {
   Shim* const shim = InBookkeeping() ? nullptr : CudaShim();
   if (shim == nullptr) return;
-  Guard([&] {
-    const SubAllocator& allocator = MatchedAllocator(framework);
-    SubAllocators& allocators = shim->pool.sub_allocators();
-    if (const std::optional<int> device = allocators.DeviceAt(allocator, address))
-      allocators.Freed(allocator, *device, address);
-  });
+  Guard([&] { shim->pool.sub_allocators().MatchedFreed(MatchedAllocator(framework), address); });
 }
 
 void SayUnrecognised(Framework framework) {

@@ -118,7 +118,7 @@ void RecordTensor(Shim& shim, Address address, std::int64_t size, std::int8_t de
     TheBackwardSites().MadeTensor(shim.ledger(), site);
   Block tensor{
       .size = static_cast<Bytes>(size), .site = site, .kind = Kind::kTensor, .device = device};
-  if (shim.settings().frameworks) tensor.set_layer(LayerOfTensor(shim, site, device));
+  if (shim.settings().frameworks) tensor.set_layer(LayerOfTensor(shim, address, site, device));
   allocators.Allocated(pytorch_allocator, address, tensor);
 }
 

@@ -1,9 +1,11 @@
 #include "shim/frameworks/pytorch_modules.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <deque>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -81,6 +83,17 @@ ModuleTable& KnownModules() {
 constinit std::atomic<int> naming_device = -1;
 constinit std::atomic<int> namings = 0;
 
+// This is a tensor of the operation that asked for a naming, which was made too early for a layer.
+struct EarlyTensor {
+  const PythonObject* module = nullptr;
+  Address address{};
+  SiteId site = SiteId::kUnknown;
+  int device = 0;
+};
+// Only the main thread uses these.
+constinit std::array<EarlyTensor, 8> early_tensors;
+constinit std::size_t early_tensor_count = 0;
+
 struct FoundTensor {
   Address address{};
   Bytes size = 0;
@@ -119,7 +132,7 @@ class ModelReader {
       const PythonRef fields = OwnResult(python_.dict_of(next.module.get(), nullptr));
       for (const char* table : {"_parameters", "_buffers"}) {
         for (const auto& [name, tensor] : Items(ItemOf(fields.get(), table)))
-          AddTensor(tensor.get(), next);
+          AddTensor(name, tensor.get(), next);
       }
       for (auto& [name, child] : Items(ItemOf(fields.get(), "_modules"))) {
         if (child == none_ || !seen.insert(child.get()).second) continue;
@@ -155,12 +168,18 @@ class ModelReader {
   }
 
   // A tensor that dispatches in Python, such as a DTensor, has no memory of its own to ask for.
-  void AddTensor(PythonObject* tensor, FoundModule& module) const {
+  void AddTensor(const std::string& name, PythonObject* tensor, FoundModule& module) const {
     if (!no_overrides_ || !requires_grad_ || !dispatches_ || tensor == none_.get() ||
         Has(dispatches_, tensor))
       return;
     const Bytes size = Ask("numel", tensor) * Ask("element_size", tensor);
     module.tensors.push_back({Address{Ask("data_ptr", tensor)}, size, Has(requires_grad_, tensor)});
+    if (name != "weight") return;
+    const PythonRef shape =
+        OwnResult(python_.call_method(tensor_type_.get(), "size", "(O)", tensor));
+    if (!shape || python_.tuple_size(shape.get()) != 2) return;
+    module.label.rows = python_.to_unsigned(python_.tuple_item(shape.get(), 0));
+    module.label.row_bytes = module.label.rows != 0 ? size / module.label.rows : 0;
   }
 
   // Calls the base class's method, whatever a subclass has put in its place. A failure gives zero.
@@ -196,7 +215,7 @@ void AdoptTensors(Shim& shim, const FoundModule& found) {
       const SiteId layer = KnownModules().InternLayer(shim.ledger().sites(),
                                                       own.is_trainable ? kTrainableUse : kFrozenUse,
                                                       found.label.Encode(), device);
-      allocators.SetLayer(Pytorch(), device, own.address, layer);
+      allocators.SetLayer(Pytorch(), device, own.address, block->site, layer);
       // A block that is larger than this has other tensors in it too.
       if (const Bytes over = SaturatingSub(block->size, own.size); over <= kMaxPadding)
         paddings[layer] += over;
@@ -221,10 +240,35 @@ void NameModel(Shim& shim, PythonObject* root, int device) {
   }
 }
 
+// Returns the layer of the module's activations on a GPU, or nothing if the module is not known.
+std::optional<SiteId> LayerOfModule(Shim& shim, const PythonObject* module, int device) {
+  std::optional<ModuleTable::Entry> entry =
+      module != nullptr ? KnownModules().Find(module) : std::nullopt;
+  if (!entry) return std::nullopt;
+  if (entry->device != device && entry->label != TextId::kEmpty) {
+    entry->device = device;
+    entry->layer = KnownModules().InternLayer(shim.ledger().sites(), kActivationsUse,
+                                              TextOf(shim.region, entry->label), device);
+    KnownModules().Set(module, *entry);
+  }
+  return entry->layer;
+}
+
+void AdoptEarlyTensors(Shim& shim, const PythonObject* module, std::span<const EarlyTensor> early) {
+  for (const EarlyTensor& tensor : early) {
+    if (module == nullptr || tensor.module != module) continue;
+    if (const std::optional<SiteId> layer = LayerOfModule(shim, module, tensor.device))
+      shim.pool.sub_allocators().SetLayer(Pytorch(), tensor.device, tensor.address, tensor.site,
+                                          *layer);
+  }
+}
+
 // The interpreter calls this on its main thread, with the GIL held, as soon as the operation that
 // made the tensor has returned. So the modules are still on the stack.
 int NameModulesOnStack(void* /*unused*/) {
   const int device = naming_device.exchange(-1);
+  const std::array early = early_tensors;
+  const std::size_t early_count = std::exchange(early_tensor_count, 0);
   Shim* const shim = InBookkeeping() ? nullptr : CudaShim();
   if (shim == nullptr) return 0;
   Guard([&] {
@@ -235,38 +279,36 @@ int NameModulesOnStack(void* /*unused*/) {
     PythonObject* const root =
         python.FirstArgument(static_cast<int>(frames.rend() - outermost) - 1);
     if (root != nullptr && !KnownModules().Find(root)) NameModel(*shim, root, device);
+    // A module that is still on the stack cannot have been freed.
+    for (int i = 0; i < std::ssize(frames); ++i) {
+      if (IsModuleCall(frames[i]))
+        AdoptEarlyTensors(*shim, python.FirstArgument(i), {early.data(), early_count});
+    }
   });
   return 0;
 }
 
-void AskForNaming(int device) {
-  int none = -1;
-  if (!IsMainThread() || namings >= kMaxNamings ||
-      !naming_device.compare_exchange_strong(none, device))
-    return;
+void AskForNaming(const EarlyTensor& tensor) {
+  if (!IsMainThread() || namings >= kMaxNamings) return;
+  if (early_tensor_count < early_tensors.size()) early_tensors[early_tensor_count++] = tensor;
+  if (int none = -1; !naming_device.compare_exchange_strong(none, tensor.device)) return;
   ++namings;
   if (PythonApi::Get().add_pending_call(NameModulesOnStack, nullptr) != 0) naming_device = -1;
 }
 
 }  // namespace
 
-SiteId LayerOfTensor(Shim& shim, SiteId site, int device) {
+SiteId LayerOfTensor(Shim& shim, Address address, SiteId site, int device) {
   const std::uint64_t frames = ModuleFramesOf(site);
+  const auto innermost_module = [](std::uint64_t among) {
+    return Interpreter::Get()->FirstArgument(std::countr_zero(among));
+  };
   // A module that is no part of a model, such as one that is made on the fly, counts as its caller.
   for (std::uint64_t rest = frames; rest != 0; rest &= rest - 1) {
-    const PythonObject* const module = Interpreter::Get()->FirstArgument(std::countr_zero(rest));
-    std::optional<ModuleTable::Entry> entry =
-        module != nullptr ? KnownModules().Find(module) : std::nullopt;
-    if (!entry) continue;
-    if (entry->device != device && entry->label != TextId::kEmpty) {
-      entry->device = device;
-      entry->layer = KnownModules().InternLayer(shim.ledger().sites(), kActivationsUse,
-                                                TextOf(shim.region, entry->label), device);
-      KnownModules().Set(module, *entry);
-    }
-    return entry->layer;
+    if (const std::optional<SiteId> layer = LayerOfModule(shim, innermost_module(rest), device))
+      return *layer;
   }
-  if (frames != 0) AskForNaming(device);
+  if (frames != 0) AskForNaming({innermost_module(frames), address, site, device});
   return SiteId::kUnknown;
 }
 

@@ -10,6 +10,6 @@ namespace cumemshim {
 
 // Returns the layer for a tensor that this thread is making at `site`, or SiteId::kUnknown. It is
 // called under a Guard and PyTorch's own lock.
-SiteId LayerOfTensor(Shim& shim, SiteId site, int device);
+SiteId LayerOfTensor(Shim& shim, Address address, SiteId site, int device);
 
 }  // namespace cumemshim

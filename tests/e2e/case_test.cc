@@ -1,5 +1,7 @@
 // Runs the realistic programs of tests/gpu/cases, which need a real GPU and are built where they
 // run.
+#include <regex>
+
 #include "tests/e2e/harness.h"
 
 namespace e2e {
@@ -32,6 +34,23 @@ TEST_F(Cases, EachGetsItsLabelledVerdict) {
       RunPlain({"python3", Folder() + "/score.py", Folder(), Command(), "--out", "logs"});
   EXPECT_EQ(run.status, 0) << run.out << run.err;
   EXPECT_EQ(CountOf(run.out, "right "), 43);
+}
+
+TEST_F(Cases, AFineTuneFinishesWithTheBatchThatIsAdvised) {
+  const auto finetune = [](int batch) {
+    return RunShimmed({"python3", Folder() + "/finetune.py", "--layers", "16", "--steps", "6",
+                       "--batch", std::to_string(batch)},
+                      Budget("6GiB"));
+  };
+  const Outcome first = finetune(32);
+  EXPECT_EQ(first.status, 1);
+  std::smatch advice;
+  ASSERT_TRUE(std::regex_search(first.err, advice, std::regex(R"(logits\).*try (\d+)% of)")))
+      << first.err;
+  const int batch = 32 * std::stoi(advice[1]) / 100;
+  EXPECT_GE(batch, 4);
+  const Outcome second = finetune(batch);
+  EXPECT_EQ(second.status, 0) << second.err;
 }
 
 TEST_F(Cases, OtherApisSurviveABudget) {

@@ -116,9 +116,26 @@ TEST_F(Inside, AnOomInTheForwardPassGivesABatchThatFits) {
   EXPECT_EQ(WithField(scene["modules"], "name", "layers.1")["bytes"], 312 * kMiB);
   EXPECT_EQ(scene["batch"]["room"], 1024 * kMiB);
   EXPECT_EQ(scene["batch"]["fixed"], 384 * kMiB);
-  EXPECT_NEAR(scene["batch"]["scales"], 2400 * kMiB, 300 * kMiB);
-  EXPECT_THAT(run.err, HasSubstr("try 25% of the batch size"));
-  EXPECT_EQ(Python({"python_training.py", "25"}, Budget("1542MiB")).status, 0);
+  EXPECT_EQ(scene["batch"]["scales"], 2400 * kMiB);
+  EXPECT_EQ(scene["batch"]["logits"], 0);
+  EXPECT_THAT(run.err, HasSubstr("try 20% of the batch size"));
+  EXPECT_EQ(Python({"python_training.py", "20"}, Budget("1542MiB")).status, 0);
+}
+
+// Now a step needs 416 MiB and 89 batches, of which the logits are 64.
+TEST_F(Inside, ALanguageModelsLogitsAreForeseen) {
+  const Outcome early = Python({"python_training.py", "60", "language"}, Budget("1542MiB"));
+  EXPECT_EQ(LastOom(early)["scene"]["batch"]["logits"], 64 * 60 * kMiB);
+  EXPECT_THAT(early.err, HasSubstr("(3.75 GiB of it for the logits)"));
+  EXPECT_THAT(early.err, HasSubstr("try 10% of the batch size"));
+  EXPECT_THAT(early.err, testing::Not(HasSubstr("checkpoint")));
+
+  const Outcome in_loss =
+      Python({"python_training.py", "20", "language", "frozen"}, Budget("1542MiB"));
+  EXPECT_EQ(LastOom(in_loss)["scene"]["batch"]["logits"], 64 * 20 * kMiB);
+  EXPECT_THAT(in_loss.err, HasSubstr("try 30% of the batch size"));
+
+  EXPECT_EQ(Python({"python_training.py", "6", "language"}, Budget("1542MiB")).status, 0);
 }
 
 TEST_F(Inside, ASlowFirstStepIsNotGrowthButActivationsThatAreKeptAre) {

@@ -1,9 +1,12 @@
 """Trains a model of 8 blocks on the stand-in for PyTorch.
 
-Usage: python_training.py BATCH_MIB [slow] [leaky]
+Usage: python_training.py BATCH_MIB [slow] [leaky] [language [frozen]]
 
 Each block has 4 MiB of weights in its attention and 8 MiB in its MLP. Its attention keeps one batch
 of activations, and its MLP two. The weights come from a loader that no rule knows.
+
+A language model also has an embedding and a head, of 4096 rows of 1 KiB. So a copy of its logits, as
+floats, is as large as 16 batches. A frozen embedding's output is not kept.
 """
 
 import ctypes
@@ -22,8 +25,8 @@ def checkpoint(name):
     ctypes.CDLL(None).cumemshim_write_report(f"{name}.json".encode())
 
 
-def load_weights(size):
-    return Tensor(size, requires_grad=True)
+def load_weights(size, rows=None):
+    return Tensor(size, requires_grad=True, rows=rows)
 
 
 class Attention(Module):
@@ -54,12 +57,35 @@ class Stack(Module):
             child(saved)
 
 
+class Embedding(Module):
+    def forward(self, saved):
+        if "frozen" not in sys.argv:
+            saved.append(Tensor(batch))
+
+
+class Head(Module):
+    def forward(self, saved):
+        saved.append(Tensor(16 * batch))
+
+
+class LanguageModel(Stack):
+    def forward(self, saved):
+        super().forward(saved)
+        for _ in ("log-softmax", "its gradient", "the logits' gradient"):
+            saved.append(Tensor(16 * batch))
+
+
 def make_block():
     return Stack(attention=Attention(load_weights(4 * MIB)), mlp=Mlp(load_weights(8 * MIB)))
 
 
 def train():
-    model = Stack(layers=Stack(**{str(index): make_block() for index in range(8)}))
+    layers = Stack(**{str(index): make_block() for index in range(8)})
+    if "language" in sys.argv:
+        first, last = (kind(load_weights(4 * MIB, rows=4096)) for kind in (Embedding, Head))
+        model = LanguageModel(embed=first, layers=layers, head=last)
+    else:
+        model = Stack(layers=layers)
     optimizer = Adam(model.parameters())
     kept = []
     for step in range(100 if "leaky" in sys.argv else 3):

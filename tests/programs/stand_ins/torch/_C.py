@@ -16,13 +16,14 @@ DisableTorchFunction = contextlib.nullcontext
 
 
 class _TensorBase:
-    def __init__(self, size, requires_grad=False):
+    def __init__(self, size, requires_grad=False, rows=None):
         _driver.cuCtxSetCurrent(_context)
         self._free = _allocator.TorchFree
         self._address = ctypes.c_uint64(_allocator.TorchAllocate(ctypes.c_size_t(size)))
         if not self._address:
             raise MemoryError("CUDA out of memory")
         self._size = size
+        self._shape = (rows, size // rows) if rows else (size,)
         self._requires_grad = requires_grad
 
     def __del__(self):
@@ -40,7 +41,7 @@ class _TensorBase:
         return self._size
 
     def size(self):
-        return (self._size,)
+        return self._shape
 
     def storage_offset(self):
         return 0
