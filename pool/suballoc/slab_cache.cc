@@ -256,14 +256,19 @@ SlabCacheContents SlabCache::Read() const {
 }
 
 SlabCacheContents SlabCache::ReadLocked() const {
-  SlabCacheContents contents{options_.mode, prototype_, {}, free_bytes(), tlsf_.idle_bytes()};
+  SlabCacheContents contents{options_.mode, prototype_, {}, free_bytes()};
+  // A pending sub-block counts as free, because it is waited for before any request fails.
+  const absl::flat_hash_set<Tlsf::Id> pending(pending_.begin(), pending_.end());
   contents.slabs.reserve(slabs_.size());
   for (const Tlsf::Id slab : slabs_) {
-    contents.slabs.push_back(Describe(tlsf_[slab].start, SizeOfSlab(slab)));
+    const Bytes size = SizeOfSlab(slab);
+    contents.slabs.push_back(Describe(tlsf_[slab].start, size));
+    Bytes run = 0;
     for (Tlsf::Id id = slab; id != Tlsf::kNone; id = tlsf_[id].neighbours.next) {
-      if (tlsf_[id].is_free)
-        contents.largest_free = std::max(contents.largest_free, tlsf_[id].size);
+      run = tlsf_[id].is_free || pending.contains(id) ? run + tlsf_[id].size : 0;
+      contents.largest_free = std::max(contents.largest_free, run);
     }
+    if (run == size) contents.idle += size;
   }
   return contents;
 }

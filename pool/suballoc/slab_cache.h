@@ -37,7 +37,7 @@ struct SlabCacheContents {
   Block prototype{};               // It has the context, kind and GPU that the slabs share.
   std::vector<PlacedBlock> slabs;  // They are sorted by address.
   Bytes free = 0;
-  Bytes idle = 0;  // This part of `free` is in slabs that hold nothing.
+  Bytes idle = 0;  // This part of `free` is in slabs that hold nothing that is in use.
   Bytes largest_free = 0;
 };
 

@@ -44,7 +44,9 @@ TEST(Problem, TheToolItselfTakesLittleRam) {
 
 TEST(Problem, AFreeWaitsForTheGpu) {
   if (DefersFrees()) {
-    EXPECT_EQ(RunScenario("FreeWaitsForTheGpu").Report()["stalls"], Json::array());
+    const Json deferred = RunScenario("FreeWaitsForTheGpu").Report();
+    EXPECT_EQ(deferred["result"], "pass");
+    for (const Json& stall : deferred["stalls"]) EXPECT_EQ(stall["waiting_calls"], 0);
   }
   const Outcome run = RunTwins("FreeWaitsForTheGpu", {{"CUMEMSHIM_POOL_FREE", "wait"}});
   const Json stall = AtLine(run.Report()["stalls"], run.Fact("site"));

@@ -175,6 +175,20 @@ TEST(SlabCache, NeverReusesADeferredBlockBeforeItsFenceHasPassed) {
   }
 }
 
+TEST(SlabCache, CallsAPendingBlockReleasableAndNotTrapped) {
+  for (const PoolMode mode : {PoolMode::kCache, PoolMode::kArena}) {
+    StoreModel model(mode, 512 * kMiB);
+    model.Allocate(8 * kMiB);
+    ASSERT_TRUE(model.cache.Defer(model.Allocate(64 * kMiB).placement));
+    const SlabCacheContents contents = model.cache.Read();
+    EXPECT_EQ(contents.idle, 64 * kMiB);
+    EXPECT_EQ(contents.largest_free, 64 * kMiB);
+    model.cache.ReleaseDeferred(1);
+    model.Release(model.cache.EvictIdle());
+    EXPECT_EQ(model.held, 8 * kMiB);
+  }
+}
+
 TEST(IpcHandle, KeepsTheSlabsHandleWholeOrSaysThatItCannot) {
   std::mt19937 random(1);
   for (int nonzero = 0; nonzero <= 64; ++nonzero) {
