@@ -6,10 +6,12 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -65,7 +67,9 @@ constinit struct {
   MethodFunction free = nullptr;
   void (*destroy)(PythonObject*) = nullptr;
   const TypeHead* pooled_memory = nullptr;
-  PythonObject* name_of_memory = nullptr;  // It is never released.
+  // This is the class of what the pool hands out, and the word of it that leads to a PooledMemory.
+  const TypeHead* memory_pointer = nullptr;
+  std::size_t memory_field = 0;
   std::optional<bool> has_known_layout;
 } cupy;
 
@@ -81,17 +85,32 @@ const PooledMemoryHead& HeadOf(PythonObject* memory) {
   return *reinterpret_cast<const PooledMemoryHead*>(memory);
 }
 
-bool HasKnownLayout(PythonObject* memory) {
+std::span<PythonObject* const> FieldsOf(PythonObject* object) {
+  return {reinterpret_cast<PythonObject* const*>(object),
+          HeadOf(object).head.type->basic_size / sizeof(void*)};
+}
+
+// Asking Python for attributes would be much of an array's cost. So that is done only for the first
+// block, to find the fields and check them.
+[[gnu::noinline]] void LearnLayout(PythonObject* pointer) {
+  const PythonRef memory = AttributeOf(pointer, "mem");
+  // An empty block is no PooledMemory.
+  if (memory && HeadOf(memory.get()).head.type != cupy.pooled_memory) return;
   const auto equals = [&](const char* name, std::uint64_t value) {
-    const PythonRef attribute = AttributeOf(memory, name);
+    const PythonRef attribute = AttributeOf(memory.get(), name);
     return attribute && PythonApi::Get().to_unsigned(attribute.get()) == value;
   };
-  if (!cupy.has_known_layout) {
-    cupy.has_known_layout =
-        equals("ptr", Index(HeadOf(memory).address)) && equals("size", HeadOf(memory).size);
-    if (!*cupy.has_known_layout) Guard([] { SayUnrecognised(Framework::kCupy); });
-  }
-  return *cupy.has_known_layout;
+  const std::span fields = FieldsOf(pointer);
+  cupy.memory_pointer = HeadOf(pointer).head.type;
+  cupy.memory_field = std::find(fields.begin(), fields.end(), memory.get()) - fields.begin();
+  cupy.has_known_layout = memory && cupy.memory_field != fields.size() &&
+                          equals("ptr", Index(HeadOf(memory.get()).address)) &&
+                          equals("size", HeadOf(memory.get()).size);
+  if (!*cupy.has_known_layout) Guard([] { SayUnrecognised(Framework::kCupy); });
+}
+
+bool IsPooledMemory(PythonObject* object) {
+  return object != nullptr && HeadOf(object).head.type == cupy.pooled_memory;
 }
 
 PythonObject* CupyAllocate(PythonObject* pool, void* a, void* b, void* c) {
@@ -101,19 +120,19 @@ PythonObject* CupyAllocate(PythonObject* pool, void* a, void* b, void* c) {
   };
   PythonObject* const pointer = cupy.allocate(pool, a, b, c);
   if (pointer == nullptr) return nullptr;
-  const PythonRef memory =
-      OwnResult(PythonApi::Get().attribute_named(pointer, cupy.name_of_memory));
-  // An empty block is no PooledMemory.
-  if (memory && HeadOf(memory.get()).head.type == cupy.pooled_memory &&
-      HasKnownLayout(memory.get()))
-    RecordMatchedBlock(Framework::kCupy, HeadOf(memory.get()).address, HeadOf(memory.get()).size);
+  if (!cupy.has_known_layout) LearnLayout(pointer);
+  if (cupy.has_known_layout != true || HeadOf(pointer).head.type != cupy.memory_pointer)
+    return pointer;
+  if (PythonObject* const memory = FieldsOf(pointer)[cupy.memory_field]; IsPooledMemory(memory)) {
+    const GilIsHeld holds_gil;
+    RecordMatchedBlock(Framework::kCupy, HeadOf(memory).address, HeadOf(memory).size);
+  }
   return pointer;
 }
 
 // CuPy clears the address when it frees the block.
 void ForgetCupyBlock(PythonObject* memory) {
-  if (cupy.has_known_layout == true && memory != nullptr &&
-      HeadOf(memory).head.type == cupy.pooled_memory && WatchesCupy())
+  if (cupy.has_known_layout == true && IsPooledMemory(memory) && WatchesCupy())
     ForgetMatchedBlock(Framework::kCupy, HeadOf(memory).address);
 }
 
@@ -156,8 +175,6 @@ bool HookPool(PythonObject* module) {
   if (allocate == nullptr || free == nullptr ||
       type->basic_size < ssize_t{sizeof(PooledMemoryHead)})
     return false;
-  cupy.name_of_memory = OwnResult(PythonApi::Get().intern("mem")).release();
-  if (cupy.name_of_memory == nullptr) return false;
   const auto replace = [](PythonMethod& method, MethodFunction ours) {
     return reinterpret_cast<MethodFunction>(
         std::exchange(method.function, reinterpret_cast<void*>(ours)));

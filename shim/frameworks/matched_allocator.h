@@ -18,9 +18,10 @@ std::optional<Framework> SetSegmentTaker(std::optional<Framework> framework);
 
 // Records a block, and returns its GPU. It is ignored unless it lies in one of the framework's
 // segments, as pinned and managed memory do not.
-std::optional<int> RecordMatchedBlock(Framework framework, Address address, Bytes size);
+[[gnu::flatten]] std::optional<int> RecordMatchedBlock(Framework framework, Address address,
+                                                       Bytes size);
 // This must be called before the block can be given out again.
-void ForgetMatchedBlock(Framework framework, Address address);
+[[gnu::flatten]] void ForgetMatchedBlock(Framework framework, Address address);
 
 // Logs that a framework is there, in a version that cannot be hooked.
 void SayUnrecognised(Framework framework);

@@ -20,7 +20,8 @@ class StackCapture {
   // string constant, as it is known by its address. After a failure the site is SiteId::kUnknown.
   SiteId Capture(const SiteKey& key, int depth) {
     const bool is_shallow = key.kind == Kind::kTensor && Interpreter::Get() != nullptr;
-    const SiteId native = CaptureNative(key, is_shallow ? std::min(depth, kTensorDepth) : depth);
+    const int most = key.framework == Framework::kCupy ? kCupyDepth : kTensorDepth;
+    const SiteId native = CaptureNative(key, is_shallow ? std::min(depth, most) : depth);
     const Interpreter* const python = Interpreter::Get();
     return python != nullptr && depth != 0 ? python_.Extend(native, *python, depth) : native;
   }
@@ -36,6 +37,8 @@ class StackCapture {
   // Tensors are many, so they get only enough native frames to name the operation. Their Python
   // frames say the rest.
   static constexpr int kTensorDepth = 24;
+  // CuPy's native frames are Cython's generated code, which tells only that the array is CuPy's.
+  static constexpr int kCupyDepth = 4;
 
   // Stacks are measured from this function's frame, so it is never inlined.
   [[gnu::noinline]] SiteId CaptureNative(const SiteKey& key, int depth);

@@ -174,9 +174,11 @@ TEST_F(Inside, CupyAndPytorchEachHaveTheirRow) {
 
 TEST_F(Inside, ACupyThatIsNotRecognisedOrNotWantedIsLeftAlone) {
   const Outcome newer = Python({"python_cupy.py"}, {{"CUPY_CHANGE", "methods"}});
-  const Outcome moved = Python({"python_cupy.py"}, {{"CUPY_CHANGE", "layout"}});
-  EXPECT_EQ(CountOf(moved.err, "this version of CuPy is not recognised"), 1);
-  EXPECT_EQ(moved.status, 0);
+  for (const char* change : {"layout", "pointer"}) {
+    const Outcome moved = Python({"python_cupy.py"}, {{"CUPY_CHANGE", change}});
+    EXPECT_EQ(CountOf(moved.err, "this version of CuPy is not recognised"), 1) << change;
+    EXPECT_EQ(moved.status, 0);
+  }
   const Outcome off = Python({"python_cupy.py"}, {{"CUMEMSHIM_FRAMEWORKS", "off"}});
   EXPECT_EQ(CountOf(newer.err, "this version of CuPy is not recognised"), 1);
   for (const Outcome* run : {&newer, &off}) {

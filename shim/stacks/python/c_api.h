@@ -45,8 +45,6 @@ struct PythonMethod {
   FUNCTION(build, "Py_BuildValue", Object(const char*, ...))                                  \
   FUNCTION(parse, "PyArg_ParseTuple", int(Object, const char*, ...))                          \
   FUNCTION(attribute, "PyObject_GetAttrString", Object(Object, const char*))                  \
-  FUNCTION(attribute_named, "PyObject_GetAttr", Object(Object, Object))                       \
-  FUNCTION(intern, "PyUnicode_InternFromString", Object(const char*))                         \
   FUNCTION(dict_of, "PyObject_GenericGetDict", Object(Object, void*))                         \
   FUNCTION(is_true, "PyObject_IsTrue", int(Object))                                           \
   FUNCTION(dict_item, "PyDict_GetItemString", Object(Object, const char*))                    \

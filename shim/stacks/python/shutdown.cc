@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <utility>
 
 #include "shim/os/wait.h"
 #include "shim/stacks/python/c_api.h"
@@ -16,6 +17,7 @@ constinit std::atomic<bool> is_watched = false;
 constinit std::atomic<bool> is_ending = false;
 constinit std::atomic<int> readers = 0;
 constinit thread_local bool is_finalizing_thread [[gnu::tls_model("initial-exec")]] = false;
+constinit thread_local bool keeps_gil [[gnu::tls_model("initial-exec")]] = false;
 
 PythonObject* AtPythonExit(PythonObject* /*self*/, PythonObject* /*arguments*/) {
   // A forked child has the parent's count of readers, and none of its threads.
@@ -50,9 +52,17 @@ void WatchForPythonShutdown() {
   is_watched = PythonApi::Get().add_pending_call(RegisterAtExit, nullptr) == 0;
 }
 
-PythonReading::PythonReading() { ++readers; }
+GilIsHeld::GilIsHeld() : was_held_(std::exchange(keeps_gil, true)) {}
 
-PythonReading::~PythonReading() { --readers; }
+GilIsHeld::~GilIsHeld() { keeps_gil = was_held_; }
+
+PythonReading::PythonReading() : is_counted_(!keeps_gil) {
+  if (is_counted_) ++readers;
+}
+
+PythonReading::~PythonReading() {
+  if (is_counted_) --readers;
+}
 
 // The interpreter's own flag covers a program that has cleared its atexit callbacks.
 bool PythonReading::is_allowed() const {

@@ -21,6 +21,22 @@ class PythonReading {
   ~PythonReading();
 
   bool is_allowed() const;
+
+ private:
+  const bool is_counted_;
+};
+
+// Says that this thread keeps the GIL until the end of the scope. The interpreter cannot shut down
+// meanwhile, so a PythonReading there need not be counted.
+class GilIsHeld {
+ public:
+  GilIsHeld();
+  GilIsHeld(const GilIsHeld&) = delete;
+  GilIsHeld& operator=(const GilIsHeld&) = delete;
+  ~GilIsHeld();
+
+ private:
+  const bool was_held_;
 };
 
 }  // namespace cumemshim

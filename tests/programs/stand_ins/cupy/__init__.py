@@ -22,6 +22,14 @@ def get_default_memory_pool():
     return Pool.latest
 
 
+class MemoryPointer:
+    __slots__ = ("device_id", "mem")
+
+    def __init__(self, memory):
+        self.device_id = 0
+        self.mem = memory
+
+
 class Pool(MemoryPool):
     def __init__(self, managed=False):
         Pool.latest = self
@@ -47,7 +55,9 @@ class Pool(MemoryPool):
         memory.ptr = self.segment.value + self.used
         memory.size = size
         self.used += size
-        return types.SimpleNamespace(mem=memory)
+        if _change == "pointer":
+            return types.SimpleNamespace(mem=memory)
+        return MemoryPointer(memory)
 
     def free_all_blocks(self):
         """The segment goes whatever is in it, as when a pool is destroyed."""
