@@ -180,14 +180,12 @@ void Ledger::ChangeSpilled(const Block& block, bool adds, std::uint64_t now) {
   region_.evidence[Index(block.site)].spill.Change(block.size, adds, now);
 }
 
-void Ledger::ChangeSide(const Block& block, bool adds) {
-  const std::optional<Side> side = SideOf(block.kind);
-  if (!side) return;
+void Ledger::ChangeSide(const Block& block, Side side, bool adds) {
   const Bytes change = adds ? block.size : -block.size;
   if (block.kind == Kind::kManaged && !Counts(block)) account(block.device).ChangeManaged(change);
-  LevelRecord& level = region_.sides[Index(*side)];
+  LevelRecord& level = region_.sides[Index(side)];
   if (RaisePeak(level.peak, level.now.fetch_add(change, kRelaxed) + change))
-    ++region_.side_epochs[Index(*side)];
+    ++region_.side_epochs[Index(side)];
   if (!block.IsSubBlock()) ChangeSlab(block, adds);
 }
 
@@ -199,12 +197,12 @@ void Ledger::ChangeSlab(const Block& block, bool adds) {
 
 void Ledger::Charge(const Block& block, bool is_new) {
   Change(block, is_new ? Step::kCreate : Step::kCharge);
-  if (!IsOnGpu(block.kind)) ChangeSide(block, /*adds=*/true);
+  if (const std::optional<Side> side = SideOf(block.kind)) ChangeSide(block, *side, /*adds=*/true);
 }
 
 void Ledger::Credit(const Block& block) {
   Change(block, Step::kCredit);
-  if (!IsOnGpu(block.kind)) ChangeSide(block, /*adds=*/false);
+  if (const std::optional<Side> side = SideOf(block.kind)) ChangeSide(block, *side, /*adds=*/false);
 }
 
 bool Ledger::RecordEvent(Event event, const Holders& holders) {

@@ -175,7 +175,7 @@ class Ledger {
   void ChangeSite(const Block& block, Step step, std::uint64_t now);
   [[gnu::noinline]] void ChangeForeignSite(const Block& block, Step step, std::uint64_t now);
   [[gnu::noinline]] void ChangeSpilled(const Block& block, bool adds, std::uint64_t now);
-  [[gnu::noinline]] void ChangeSide(const Block& block, bool adds);
+  [[gnu::noinline]] void ChangeSide(const Block& block, Side side, bool adds);
 
   Region& region_;
   const Clock clock_;
