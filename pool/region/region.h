@@ -183,6 +183,7 @@ struct ProgressRecord {
 
   std::uint64_t Launches() const {
     std::uint64_t sum = shared_launches.load(std::memory_order_relaxed);
+#pragma GCC unroll 4
     for (const auto& own : own_launches) sum += own.load(std::memory_order_relaxed);
     return sum;
   }

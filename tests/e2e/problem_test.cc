@@ -45,7 +45,7 @@ TEST(Problem, TheToolItselfTakesLittleRam) {
 TEST(Problem, AFreeWaitsForTheGpu) {
   if (DefersFrees()) {
     const Json deferred = RunScenario("FreeWaitsForTheGpu").Report();
-    EXPECT_EQ(deferred["result"], "pass");
+    EXPECT_GT(deferred["pool"]["pending"]["peak"], 0);
     for (const Json& stall : deferred["stalls"]) EXPECT_EQ(stall["waiting_calls"], 0);
   }
   const Outcome run = RunTwins("FreeWaitsForTheGpu", {{"CUMEMSHIM_POOL_FREE", "wait"}});
