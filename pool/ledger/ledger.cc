@@ -80,8 +80,7 @@ void Ledger::RenameDevice(int device, const DeviceInfo& info) {
   account(device).SetCommitsManaged(info.commits_managed);
 }
 
-std::uint64_t Ledger::ChangeAmounts(SiteRecord& site, Bytes bytes, bool adds) {
-  const std::uint64_t epoch = PeakEpochOf(region_, site);
+std::uint64_t Ledger::ChangeAmounts(SiteRecord& site, std::uint64_t epoch, Bytes bytes, bool adds) {
   if (site.epoch.load(kRelaxed) != epoch) {
     site.bytes_at_peak.store(site.bytes.load(kRelaxed), kRelaxed);
     site.count_at_peak.store(site.count.load(kRelaxed), kRelaxed);
@@ -92,7 +91,7 @@ std::uint64_t Ledger::ChangeAmounts(SiteRecord& site, Bytes bytes, bool adds) {
 }
 
 void Ledger::ChangeLayerAmounts(SiteRecord& layer, Bytes bytes, bool adds) {
-  ChangeAmounts(layer, bytes, adds);
+  ChangeAmounts(layer, PeakEpoch(layer.device), bytes, adds);
   if (adds) AddSingleWriter(layer.created, 1);
 }
 
@@ -112,10 +111,10 @@ void Ledger::NoteBackwardEnded(SiteId site) {
   evidence.has_seen_backward_end.store(true, kRelaxed);
 }
 
-void Ledger::ChangeSite(const Block& block, Step step, std::uint64_t now) {
+void Ledger::ChangeSite(const Block& block, Step step, std::uint64_t epoch, std::uint64_t now) {
   SiteRecord& site = SiteAt(block.site);
   const std::uint64_t count =
-      ChangeAmounts(site, IsObject(block.kind) ? 0 : block.size, step != Step::kCredit);
+      ChangeAmounts(site, epoch, IsObject(block.kind) ? 0 : block.size, step != Step::kCredit);
   RaiseSingleWriter(site.highest_count, count);
   if (step == Step::kCreate && block.kind != Kind::kHidden) AddSingleWriter(site.created, 1);
 
@@ -133,45 +132,61 @@ std::optional<Survival> Ledger::ReadSurvival(SiteId site, std::uint64_t work) co
   return history.Read(work);
 }
 
-void Ledger::Change(const Block& block, Step step) {
+std::uint64_t Ledger::BeginChange(const Block& block, Step step) {
   const std::uint64_t now = coarse_clock_.Now();
   if (now > region_.process.last_change.load(kRelaxed) + kLastChangeStep)
     region_.process.last_change.store(now, kRelaxed);
-
-  // The site comes first, because a peak that this block sets must find the block there.
-  const SiteRecord& site = SiteAt(block.site);
-  const bool site_is_here = site.device == block.device;
-  if (!site_is_here) [[unlikely]]
+  if (SiteAt(block.site).device != block.device) [[unlikely]]
     ChangeForeignSite(block, step, now);
-  InUseCounters& counters = in_use(block.device);
-  ScopedLock lock(counters.lock());
-  MomentLog& moments = gpus_[block.device]->moments;
-  moments.BeforeChange(block.site, now);
-  if (site_is_here) ChangeSite(block, step, now);
-  const bool is_tensor = IsInSegment(block.kind);
-  if (!Counts(block) && !is_tensor) return;
+  return now;
+}
+
+void Ledger::ChangeBlock(const Block& block, Step step) {
+  const std::uint64_t now = BeginChange(block, step);
+  const SiteRecord& site = SiteAt(block.site);
+  Gpu& gpu = *gpus_[block.device];
+  ScopedLock lock(gpu.in_use.lock());
+  gpu.moments.BeforeChange(block.site, now);
+  // The site comes first, because a peak that this block sets must find the block there.
+  if (site.device == block.device) ChangeSite(block, step, PeakEpochOf(region_, site), now);
+  if (!Counts(block)) return;
 
   const bool adds = step != Step::kCredit;
   // What has spilled counts for its site, but is no part of the GPU's figures.
-  if (block.IsSpilled() && !is_tensor) [[unlikely]] {
+  if (block.IsSpilled()) [[unlikely]] {
     lock.unlock();
     return ChangeSpilled(block, adds, now);
   }
-  if (site.makes_segments) counters.ChangeSegments(site.framework, block.size, adds);
-  if (is_tensor && block.layer() != SiteId::kUnknown)
-    ChangeLayerAmounts(SiteAt(block.layer()), block.size, adds);
-  const bool moves_committed =
-      is_tensor ? counters.ChangeTensors(site.framework, block.size - block.spilled_part(), adds)
-                : counters.ChangeBlocks(PurposeOf(block.kind), block.size, adds);
-  moments.AfterChange(counters.AddToTimeline(now));
+  if (site.makes_segments) gpu.in_use.ChangeSegments(site.framework, block.size, adds);
+  const bool moves_committed = gpu.in_use.ChangeBlocks(PurposeOf(block.kind), block.size, adds);
+  gpu.moments.AfterChange(gpu.in_use.AddToTimeline(now));
   lock.unlock();
-  if (moves_committed) account(block.device).Recompute();
+  if (moves_committed) gpu.account.Recompute();
+}
+
+void Ledger::ChangeTensor(const Block& tensor, Step step) {
+  const std::uint64_t now = BeginChange(tensor, step);
+  const SiteRecord& site = SiteAt(tensor.site);
+  const bool adds = step != Step::kCredit;
+  Gpu& gpu = *gpus_[tensor.device];
+  ScopedLock lock(gpu.in_use.lock());
+  gpu.moments.BeforeChange(tensor.site, now);
+  if (site.device == tensor.device) ChangeSite(tensor, step, PeakEpoch(tensor.device), now);
+  if (tensor.layer() != SiteId::kUnknown)
+    ChangeLayerAmounts(SiteAt(tensor.layer()), tensor.size, adds);
+  const bool moves_committed =
+      gpu.in_use.ChangeTensors(site.framework, tensor.size - tensor.spilled_part(), adds);
+  gpu.moments.AfterChange(gpu.in_use.AddToTimeline(now));
+  lock.unlock();
+  if (moves_committed) [[unlikely]]
+    gpu.account.Recompute();
 }
 
 // A site can belong to another GPU than its block does. The catch-all site always belongs to GPU 0.
 void Ledger::ChangeForeignSite(const Block& block, Step step, std::uint64_t now) {
-  const ScopedLock lock(in_use(SiteAt(block.site).device).lock());
-  ChangeSite(block, step, now);
+  const SiteRecord& site = SiteAt(block.site);
+  const ScopedLock lock(in_use(site.device).lock());
+  ChangeSite(block, step, PeakEpochOf(region_, site), now);
 }
 
 void Ledger::ChangeSpilled(const Block& block, bool adds, std::uint64_t now) {
@@ -196,12 +211,12 @@ void Ledger::ChangeSlab(const Block& block, bool adds) {
 }
 
 void Ledger::Charge(const Block& block, bool is_new) {
-  Change(block, is_new ? Step::kCreate : Step::kCharge);
+  ChangeBlock(block, is_new ? Step::kCreate : Step::kCharge);
   if (const std::optional<Side> side = SideOf(block.kind)) ChangeSide(block, *side, /*adds=*/true);
 }
 
 void Ledger::Credit(const Block& block) {
-  Change(block, Step::kCredit);
+  ChangeBlock(block, Step::kCredit);
   if (const std::optional<Side> side = SideOf(block.kind)) ChangeSide(block, *side, /*adds=*/false);
 }
 
@@ -244,7 +259,7 @@ Timeline Ledger::ReadTimeline(int device, std::uint64_t now) const {
 }
 
 void Ledger::Abandon(const Block& block) {
-  Credit(block);
+  IsInSegment(block.kind) ? CreditTensor(block) : Credit(block);
   SiteAt(block.site).abandoned_bytes += block.size;
   ++SiteAt(block.site).abandoned_count;
 }

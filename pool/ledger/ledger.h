@@ -86,6 +86,9 @@ class Ledger {
   // back after a failed free.
   void Charge(const Block& block, bool is_new = false);
   void Credit(const Block& block);
+  // These do the same for a block that lies in a sub-allocator's segment.
+  void ChargeTensor(const Block& tensor) { ChangeTensor(tensor, Step::kCreate); }
+  void CreditTensor(const Block& tensor) { ChangeTensor(tensor, Step::kCredit); }
   // Adds or subtracts a block that the driver gave, for the limits on pinned memory. They count a
   // whole slab, whichever parts of it are in use.
   void ChangeSlab(const Block& block, bool adds);
@@ -97,7 +100,9 @@ class Ledger {
   // Adds bytes to a layer or subtracts them. `since` is a peak epoch of the layer's GPU. If a peak
   // has been set after that one, the change is also made to what the layer held at the peak.
   void ChangeLayer(SiteId layer, Bytes bytes, bool adds, std::optional<std::uint64_t> since = {});
-  std::uint64_t PeakEpoch(int device) const { return region_.devices[device].peak_epoch; }
+  std::uint64_t PeakEpoch(int device) const {
+    return region_.devices[device].peak_epoch.load(std::memory_order_relaxed);
+  }
 
   // These record what the shim has learnt of a site's tensors.
   void SetHint(SiteId site, TensorHint hint) { SiteAt(site).hint = hint; }
@@ -167,12 +172,15 @@ class Ledger {
   };
 
   SiteRecord& SiteAt(SiteId site) { return region_.sites[Index(site)]; }
-  void Change(const Block& block, Step step);
+  void ChangeBlock(const Block& block, Step step);
+  void ChangeTensor(const Block& tensor, Step step);
+  // Does what comes before the lock of the block's GPU is taken, and returns the time.
+  std::uint64_t BeginChange(const Block& block, Step step);
   // The caller of these three holds the spin lock of the GPU that the site belongs to. The first
-  // returns the site's new count.
-  std::uint64_t ChangeAmounts(SiteRecord& site, Bytes bytes, bool adds);
+  // returns the site's new count. `epoch` is the site's PeakEpochOf.
+  static std::uint64_t ChangeAmounts(SiteRecord& site, std::uint64_t epoch, Bytes bytes, bool adds);
   void ChangeLayerAmounts(SiteRecord& layer, Bytes bytes, bool adds);
-  void ChangeSite(const Block& block, Step step, std::uint64_t now);
+  void ChangeSite(const Block& block, Step step, std::uint64_t epoch, std::uint64_t now);
   [[gnu::noinline]] void ChangeForeignSite(const Block& block, Step step, std::uint64_t now);
   [[gnu::noinline]] void ChangeSpilled(const Block& block, bool adds, std::uint64_t now);
   [[gnu::noinline]] void ChangeSide(const Block& block, Side side, bool adds);

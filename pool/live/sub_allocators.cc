@@ -9,12 +9,12 @@ SubAllocators::SubAllocators(Ledger& ledger) : ledger_(ledger) {
 }
 
 void SubAllocators::Register(const SubAllocator& allocator) {
-  entries_.emplace_back(std::make_unique<Entry>())->owner = &allocator;
+  entries_.push_back({&allocator, std::make_unique<Tables>()});
 }
 
 BlockTable* SubAllocators::TableOf(const SubAllocator& allocator, int device) const {
   for (const auto& entry : entries_) {
-    if (entry->owner == &allocator) return &entry->tensors[device];
+    if (entry.owner == &allocator) return &(*entry.tensors)[device];
   }
   return nullptr;
 }
@@ -22,12 +22,15 @@ BlockTable* SubAllocators::TableOf(const SubAllocator& allocator, int device) co
 void SubAllocators::Allocated(const SubAllocator& allocator, Address address, Block tensor) {
   BlockTable* const table = TableOf(allocator, tensor.device);
   if (table == nullptr) return;
-  if (spilled_.IsWatching())
+  if (spilled_.IsWatching()) [[unlikely]]
     tensor.set_spilled_part(ChangeSpilled(allocator, address, tensor, /*adds=*/true));
   tensor = ledger_.Stamp(tensor);
-  if (const std::optional<Block> stale = table->Insert(address, tensor)) ledger_.Credit(*stale);
-  ledger_.Charge(tensor, /*is_new=*/true);
+  if (const std::optional<Block> stale = table->Insert(address, tensor)) DropStale(*stale);
+  ledger_.ChargeTensor(tensor);
 }
+
+// The allocator has given an address out again, so the tensor that was there was freed unseen.
+void SubAllocators::DropStale(const Block& stale) { ledger_.CreditTensor(stale); }
 
 void SubAllocators::Freed(const SubAllocator& allocator, int device, Address address) {
   BlockTable* const table = TableOf(allocator, device);
@@ -44,7 +47,7 @@ void SubAllocators::MatchedFreed(const SubAllocator& allocator, Address address)
 
 void SubAllocators::Credit(const SubAllocator& allocator, Address address, const Block& tensor) {
   if (spilled_.IsWatching()) ChangeSpilled(allocator, address, tensor, /*adds=*/false);
-  ledger_.Credit(tensor);
+  ledger_.CreditTensor(tensor);
 }
 
 Bytes SubAllocators::TensorsOnGpu(SpilledSegments::Cache cache) const {
@@ -59,7 +62,7 @@ Bytes SubAllocators::ChangeSpilled(const SubAllocator& allocator, Address addres
 
 const SubAllocator* SubAllocators::Of(Framework framework) const {
   for (const auto& entry : entries_) {
-    if (entry->owner->info().framework == framework) return entry->owner;
+    if (entry.owner->info().framework == framework) return entry.owner;
   }
   return nullptr;
 }
@@ -115,10 +118,10 @@ void SubAllocators::SegmentRemoved(Address address) {
 std::optional<Framework> SubAllocators::ClaimSite(SiteId site, Kind kind,
                                                   std::span<const std::string_view> modules) {
   for (const auto& entry : entries_) {
-    if (!entry->owner->TakesSegments(kind, modules)) continue;
+    if (!entry.owner->TakesSegments(kind, modules)) continue;
     const ScopedLock lock(mutex_);
-    owners_[site] = entry->owner;
-    return entry->owner->info().framework;
+    owners_[site] = entry.owner;
+    return entry.owner->info().framework;
   }
   return std::nullopt;
 }
@@ -132,8 +135,8 @@ const SubAllocator* SubAllocators::OwnerOf(SiteId site) const {
 std::vector<SubAllocatorBlocks> SubAllocators::List() const {
   std::vector<SubAllocatorBlocks> all;
   for (const auto& entry : entries_) {
-    all.push_back({entry->owner});
-    for (const BlockTable& table : entry->tensors) table.List(all.back().tensors);
+    all.push_back({entry.owner});
+    for (const BlockTable& table : *entry.tensors) table.List(all.back().tensors);
   }
   const ScopedLock lock(mutex_);
   for (SubAllocatorBlocks& each : all) each.private_segments = private_segments_;
@@ -143,9 +146,9 @@ std::vector<SubAllocatorBlocks> SubAllocators::List() const {
 std::vector<SubAllocatorBlocks> SubAllocators::Abandon(int device) {
   std::vector<SubAllocatorBlocks> all;
   for (const auto& entry : entries_) {
-    all.push_back({entry->owner});
-    entry->tensors[device].ExtractIf([](const Block& /*tensor*/) { return true; },
-                                     all.back().tensors);
+    all.push_back({entry.owner});
+    (*entry.tensors)[device].ExtractIf([](const Block& /*tensor*/) { return true; },
+                                       all.back().tensors);
     for (const PlacedBlock& tensor : all.back().tensors) ledger_.Abandon(tensor.block);
   }
   matched_.RemoveAllOn(device);

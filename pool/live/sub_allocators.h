@@ -76,12 +76,14 @@ class SubAllocators final : private SegmentClassifier {
   std::vector<SubAllocatorBlocks> Abandon(int device);
 
  private:
+  // PyTorch holds a lock for each GPU anyway, and shards would not stay in the processor's cache.
+  using Tables = std::array<BlockTable, kMaxDevices>;
   struct Entry {
     const SubAllocator* owner = nullptr;
-    // PyTorch holds a lock for each GPU anyway, and shards would not stay in the processor's cache.
-    std::array<BlockTable, kMaxDevices> tensors;
+    std::unique_ptr<Tables> tensors;
   };
 
+  [[gnu::noinline]] void DropStale(const Block& stale);
   void Credit(const SubAllocator& allocator, Address address, const Block& tensor);
   Bytes TensorsOnGpu(SpilledSegments::Cache cache) const;
   [[gnu::noinline]] Bytes ChangeSpilled(const SubAllocator& allocator, Address address,
@@ -91,7 +93,7 @@ class SubAllocators final : private SegmentClassifier {
   BlockTable* TableOf(const SubAllocator& allocator, int device) const;
 
   Ledger& ledger_;
-  std::vector<std::unique_ptr<Entry>> entries_;
+  std::vector<Entry> entries_;
   SpilledSegments spilled_;
   mutable Mutex mutex_;
   absl::flat_hash_map<SiteId, const SubAllocator*> owners_ ABSL_GUARDED_BY(mutex_);

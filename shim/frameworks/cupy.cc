@@ -113,8 +113,9 @@ bool IsPooledMemory(PythonObject* object) {
   return object != nullptr && HeadOf(object).head.type == cupy.pooled_memory;
 }
 
-PythonObject* CupyAllocate(PythonObject* pool, void* a, void* b, void* c) {
-  if (!WatchesCupy()) return cupy.allocate(pool, a, b, c);
+[[gnu::flatten]] PythonObject* CupyAllocate(PythonObject* pool, void* a, void* b, void* c) {
+  if (!WatchesCupy()) [[unlikely]]
+    return cupy.allocate(pool, a, b, c);
   const absl::Cleanup restore = [outer = SetSegmentTaker(Framework::kCupy)] {
     SetSegmentTaker(outer);
   };
@@ -141,7 +142,7 @@ PythonObject* CupyFree(PythonObject* memory, void* a, void* b, void* c) {
   return cupy.free(memory, a, b, c);
 }
 
-void CupyDestroy(PythonObject* memory) {
+[[gnu::flatten]] void CupyDestroy(PythonObject* memory) {
   ForgetCupyBlock(memory);
   cupy.destroy(memory);
 }

@@ -67,9 +67,10 @@ std::optional<int> RecordMatchedBlock(Framework framework, Address address, Byte
     if (!device) return;
     spill_memory.bounced = 0;
     const Kind kind = framework == Framework::kOwnPool ? Kind::kPoolBlock : Kind::kTensor;
-    const SiteId site = shim->stacks.Capture(
-        {.call = kTensorCall, .kind = kind, .device = *device, .framework = framework},
-        shim->settings().stack_depth);
+    const SiteKey key{.call = kTensorCall, .kind = kind, .device = *device, .framework = framework};
+    const int depth = shim->settings().stack_depth;
+    const SiteId site = framework == Framework::kCupy ? shim->stacks.CaptureCupyArray(key, depth)
+                                                      : shim->stacks.Capture(key, depth);
     shim->pool.sub_allocators().Allocated(
         allocator, address,
         {.size = size, .site = site, .kind = kind, .device = static_cast<std::int8_t>(*device)});

@@ -101,7 +101,8 @@ BackwardSites& TheBackwardSites() {
 }
 
 // The size is negative for a free.
-void RecordTensor(Shim& shim, Address address, std::int64_t size, std::int8_t device) {
+[[gnu::flatten]] void RecordTensor(Shim& shim, Address address, std::int64_t size,
+                                   std::int8_t device) {
   SubAllocators& allocators = shim.pool.sub_allocators();
   // A call to backward() that is given its gradients makes no tensor, and so is not seen.
   if ((IsMainThread() || HasJustCalledBackward()) && !IsAutogradThread())

@@ -50,14 +50,15 @@ class ModuleTable {
                                                                  : std::nullopt;
   }
 
-  void Set(const PythonObject* module, Entry entry) {
+  [[gnu::noinline]] void Set(const PythonObject* module, Entry entry) {
     entry.type = Interpreter::TypeOf(module);
     const ScopedLock lock(lock_);
     if (modules_.size() == kMaxKnownModules) modules_.clear();
     modules_[module] = entry;
   }
 
-  SiteId InternLayer(SiteTable& sites, std::string_view use, std::string_view label, int device) {
+  [[gnu::noinline]] SiteId InternLayer(SiteTable& sites, std::string_view use,
+                                       std::string_view label, int device) {
     ScopedLock lock(lock_);
     if (layers_.size() >= kMaxLayerSites) return SiteId::kUnknown;
     lock.unlock();
@@ -288,7 +289,7 @@ int NameModulesOnStack(void* /*unused*/) {
   return 0;
 }
 
-void AskForNaming(const EarlyTensor& tensor) {
+[[gnu::noinline]] void AskForNaming(const EarlyTensor& tensor) {
   if (!IsMainThread() || namings >= kMaxNamings) return;
   if (early_tensor_count < early_tensors.size()) early_tensors[early_tensor_count++] = tensor;
   if (int none = -1; !naming_device.compare_exchange_strong(none, tensor.device)) return;

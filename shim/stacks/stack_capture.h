@@ -4,6 +4,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 
 #include "pool/region/site_table.h"
 #include "shim/stacks/module_map.h"
@@ -20,10 +22,21 @@ class StackCapture {
   // string constant, as it is known by its address. After a failure the site is SiteId::kUnknown.
   SiteId Capture(const SiteKey& key, int depth) {
     const bool is_shallow = key.kind == Kind::kTensor && Interpreter::Get() != nullptr;
-    const int most = key.framework == Framework::kCupy ? kCupyDepth : kTensorDepth;
-    const SiteId native = CaptureNative(key, is_shallow ? std::min(depth, most) : depth);
+    const SiteId native = CaptureNative(key, is_shallow ? std::min(depth, kTensorDepth) : depth);
     const Interpreter* const python = Interpreter::Get();
     return python != nullptr && depth != 0 ? python_.Extend(native, *python, depth) : native;
+  }
+
+  // Does the same for one of CuPy's arrays. Its native frames would be Cython's generated code, so
+  // it gets only Python's, if those can be read.
+  SiteId CaptureCupyArray(const SiteKey& key, int depth) {
+    const Interpreter* const python = Interpreter::Get();
+    if (python == nullptr || depth == 0) [[unlikely]]
+      return CaptureNative(key, depth);
+    std::atomic<SiteId>& bare = cupy_sites_[key.device];
+    if (bare.load(std::memory_order_acquire) == SiteId::kUnknown) [[unlikely]]
+      bare = CaptureNative(key, 0);
+    return python_.Extend(bare.load(std::memory_order_acquire), *python, depth);
   }
 
   // Returns the module and the offset of an address of code or of a global.
@@ -37,8 +50,6 @@ class StackCapture {
   // Tensors are many, so they get only enough native frames to name the operation. Their Python
   // frames say the rest.
   static constexpr int kTensorDepth = 24;
-  // CuPy's native frames are Cython's generated code, which tells only that the array is CuPy's.
-  static constexpr int kCupyDepth = 4;
 
   // Stacks are measured from this function's frame, so it is never inlined.
   [[gnu::noinline]] SiteId CaptureNative(const SiteKey& key, int depth);
@@ -54,6 +65,8 @@ class StackCapture {
   ModuleMap modules_;
   SharedStackCache shared_cache_;
   PythonSites python_;
+  // These are the sites with no frames that CuPy's start from, for each GPU.
+  std::array<std::atomic<SiteId>, kMaxDevices> cupy_sites_{};
 };
 
 // Invalidates every cached stack. It is called when a library is unloaded, because other code may

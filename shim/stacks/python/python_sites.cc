@@ -11,11 +11,6 @@
 namespace cumemshim {
 namespace {
 
-struct PythonSite {
-  SiteId site;
-  bool is_in_autograd = false;  // Its innermost frame is in torch.autograd.
-};
-
 // Maps a hash of both stacks to their site, in 256 KiB that all threads share without a lock. An
 // entry is one atomic word: the hash's low 47 bits, `is_in_autograd`, and the site. The hash's top
 // 12 bits choose a bucket, and a full bucket loses one of its entries.
@@ -96,20 +91,26 @@ SiteId PythonSites::Extend(SiteId native, const Interpreter& python, int depth) 
   const std::uint64_t hash =
       python_hash + (Index(native) << 16 | Index(borrowed)) * 0x9e3779b97f4a7c15;
   std::optional<PythonSite> found = python_site_cache.Find(hash);
-  if (!found) {
-    found = PythonSite{native};
-    Guard([&] {
-      const std::vector<PythonFrame> frames = python.Frames(depth);
-      found = {Intern(native, frames, borrowed, depth),
-               !frames.empty() && absl::EndsWith(frames[0].file, "/torch/autograd/__init__.py")};
-      python_site_cache.Add(hash, *found);
-    });
+  if (!found) [[unlikely]] {
+    found = InternPresentStack(native, python, borrowed, depth, hash);
   }
   if (!borrows && (found->is_in_autograd || called_backward)) {
     called_backward = found->is_in_autograd;
     backward_.store(called_backward ? found->site : SiteId::kUnknown, std::memory_order_release);
   }
   return found->site;
+}
+
+PythonSite PythonSites::InternPresentStack(SiteId native, const Interpreter& python,
+                                           SiteId borrowed, int depth, std::uint64_t hash) {
+  PythonSite found{native};
+  Guard([&] {
+    const std::vector<PythonFrame> frames = python.Frames(depth);
+    found = {Intern(native, frames, borrowed, depth),
+             !frames.empty() && absl::EndsWith(frames[0].file, "/torch/autograd/__init__.py")};
+    python_site_cache.Add(hash, found);
+  });
+  return found;
 }
 
 SiteId PythonSites::Intern(SiteId native, const std::vector<PythonFrame>& frames, SiteId borrowed,

@@ -19,14 +19,23 @@ bool IsModuleCall(const PythonFrame& frame);
 // Returns a bit for the index of each such frame among the site's innermost 64 Python frames.
 std::uint64_t ModuleFramesOf(SiteId site);
 
+struct PythonSite {
+  SiteId site;
+  bool is_in_autograd = false;  // Its innermost frame is in torch.autograd.
+};
+
 class PythonSites {
  public:
   explicit PythonSites(SiteTable& sites) : sites_(sites) {}
 
   // Returns the site that has both stacks. After a failure it returns `native`.
-  [[gnu::noinline]] SiteId Extend(SiteId native, const Interpreter& python, int depth);
+  [[gnu::flatten, gnu::noinline]] SiteId Extend(SiteId native, const Interpreter& python,
+                                                int depth);
 
  private:
+  // Finds the site of a stack that is not in the cache, and adds it there under `hash`.
+  [[gnu::noinline]] PythonSite InternPresentStack(SiteId native, const Interpreter& python,
+                                                  SiteId borrowed, int depth, std::uint64_t hash);
   // `borrowed` is a site whose Python frames go on the outside, or SiteId::kUnknown.
   SiteId Intern(SiteId native, const std::vector<PythonFrame>& frames, SiteId borrowed, int depth);
 
