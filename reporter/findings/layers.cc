@@ -154,7 +154,8 @@ std::optional<Bytes> ActivationsToCome(const Snapshot& snapshot, int device, Hel
 }
 
 // A language model is known by an embedding, and a head that has a row for each of its tokens.
-Logits EstimateLogits(const Snapshot& snapshot, int device, HeldAt held_at, Bytes requested) {
+Logits EstimateLogits(const Snapshot& snapshot, int device, HeldAt held_at,
+                      std::optional<Bytes> refused) {
   // A step has the logits, their log-softmax, and a gradient for each, usually as floats.
   constexpr Bytes kCopies = 4;
   std::vector<std::pair<LayerLabel, Bytes>> outside_rows;
@@ -180,13 +181,15 @@ Logits EstimateLogits(const Snapshot& snapshot, int device, HeldAt held_at, Byte
   // The loss is worked out by one of the modules that the head is in.
   Bytes held = 0;
   for (const auto& [label, bytes] : outside_rows) {
-    if (label.name.empty() || (head->first.name + ".").starts_with(label.name + ".")) held += bytes;
+    if (refused && (label.name.empty() || (head->first.name + ".").starts_with(label.name + ".")))
+      held += bytes;
   }
   // Once the head has run, the embedding's output may be gone. What is refused then is the next
   // copy, which is at most twice as wide as the first and is rounded up.
-  const Bytes refused_copy = 3 * held >= requested ? requested : 0;
+  const Bytes refused_copy = refused && 3 * held >= *refused ? *refused : 0;
   const Bytes copy = std::max(SaturatingMul(tokens * sizeof(float), vocabulary), refused_copy);
-  return {.needed = std::max(held, SaturatingMul(copy, kCopies)), .held = held};
+  const Bytes needed = SaturatingMul(copy, kCopies);
+  return {.needed = needed, .held = std::min(held, needed)};
 }
 
 std::uint64_t ParameterCountInFirstStep(const Snapshot& snapshot) {

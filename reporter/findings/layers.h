@@ -24,8 +24,10 @@ struct Logits {
   Bytes needed = 0;
   Bytes held = 0;
 };
-// Returns zeroes for another kind of model. `requested` is the size that was refused.
-Logits EstimateLogits(const Snapshot& snapshot, int device, HeldAt held_at, Bytes requested);
+// Returns zeroes for another kind of model. `refused` is the size of the request that failed,
+// unless layers before the head had yet to run.
+Logits EstimateLogits(const Snapshot& snapshot, int device, HeldAt held_at,
+                      std::optional<Bytes> refused);
 // If a model has run only once or twice, returns how many parameters and buffers the models have.
 // Otherwise it returns zero.
 std::uint64_t ParameterCountInFirstStep(const Snapshot& snapshot);

@@ -42,12 +42,15 @@ void AddTrainingAdvice(const Event& event, const Snapshot& snapshot, HeldAt held
       std::max(roles.optimizer, batch.assumes_adam ? kAdamStates * gradients : 0);
   batch.fixed = roles.parameters + gradients + optimizer + roles.other - roles.kv_cache +
                 (phase == Phase::kOptimizerStep ? event.requested : 0);
+  const Bytes in_later_layers = to_come ? *to_come : 0;
+  const std::optional<Bytes> after_layers =
+      in_later_layers <= event.requested ? std::optional(event.requested) : std::nullopt;
   const Logits logits = is_training && !is_in_optimizer
-                            ? EstimateLogits(snapshot, event.device, held_at, event.requested)
+                            ? EstimateLogits(snapshot, event.device, held_at, after_layers)
                             : Logits{};
   batch.logits = logits.needed;
   batch.scales = roles.activations + roles.kv_cache +
-                 std::max(to_come.value_or(0) + logits.needed - logits.held,
+                 std::max(in_later_layers + logits.needed - logits.held,
                           is_in_optimizer ? 0 : event.requested);
   const Bytes excess = SaturatingSub(batch.fixed + batch.scales, batch.room);
   if (excess == 0) return;

@@ -175,11 +175,8 @@ class ModelReader {
       return;
     const Bytes size = Ask("numel", tensor) * Ask("element_size", tensor);
     module.tensors.push_back({Address{Ask("data_ptr", tensor)}, size, Has(requires_grad_, tensor)});
-    if (name != "weight") return;
-    const PythonRef shape =
-        OwnResult(python_.call_method(tensor_type_.get(), "size", "(O)", tensor));
-    if (!shape || python_.tuple_size(shape.get()) != 2) return;
-    module.label.rows = python_.to_unsigned(python_.tuple_item(shape.get(), 0));
+    if (name != "weight" || Ask("dim", tensor) != 2) return;
+    module.label.rows = Ask("__len__", tensor);
     module.label.row_bytes = module.label.rows != 0 ? size / module.label.rows : 0;
   }
 

@@ -164,6 +164,16 @@ TEST(Verdict, OnlyWhatComesAfterAMarkedWarmUpIsGrowth) {
   EXPECT_THAT(nobody.err, HasSubstr("cannot mark"));
 }
 
+TEST(Verdict, TopLeavesAMarkedWarmUpOutToo) {
+  const std::string script = NewFile(R"("$1" top; echo marked; "$1" warm "$2"; "$1" top)");
+  const Outcome run = RunScenario(
+      "WarmsUpSlowly", {{"WARM", "sh '" + script + "' '" + Command() + "' "}, {"FIXED", "1"}});
+  const std::size_t mark = run.out.find("marked\n");
+  ASSERT_NE(mark, std::string::npos) << run.out << run.err;
+  EXPECT_THAT(run.out.substr(0, mark), HasSubstr("270 MiB and growing, from"));
+  EXPECT_THAT(run.out.substr(mark), HasSubstr("270 MiB is from"));
+}
+
 TEST(Verdict, ALibraryThatStartsSlowlyTripsNoGate) {
   const Json report =
       RunScenario("LibraryStartsSlowly", {{"PLUGIN", Program("libslow_start.so")}}).Report();

@@ -43,6 +43,12 @@ class _TensorBase:
     def size(self):
         return self._shape
 
+    def dim(self):
+        return len(self._shape)
+
+    def __len__(self):
+        return self._shape[0]
+
     def storage_offset(self):
         return 0
 
