@@ -5,8 +5,8 @@ Usage: python_training.py BATCH_MIB [slow] [leaky] [language [frozen]]
 Each block has 4 MiB of weights in its attention and 8 MiB in its MLP. Its attention keeps one batch
 of activations, and its MLP two. The weights come from a loader that no rule knows.
 
-A language model also has an embedding and a head, of 4096 rows of 1 KiB. So a copy of its logits, as
-floats, is as large as 16 batches. A frozen embedding's output is not kept.
+A language model also has an embedding and a head, of 4096 rows of 1 KiB. So a copy of its logits,
+as floats, is as large as 16 batches. A frozen embedding's output is not kept.
 """
 
 import ctypes
