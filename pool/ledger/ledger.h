@@ -172,6 +172,8 @@ class Ledger {
   };
 
   SiteRecord& SiteAt(SiteId site) { return region_.sites[Index(site)]; }
+  // These two are apart because a framework's loop is slowed by every test that the path for blocks
+  // would add to each tensor.
   void ChangeBlock(const Block& block, Step step);
   void ChangeTensor(const Block& tensor, Step step);
   // Does what comes before the lock of the block's GPU is taken, and returns the time.

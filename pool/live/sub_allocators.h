@@ -55,8 +55,8 @@ class SubAllocators final : private SegmentClassifier {
                 SiteId layer);
 
   // These are for an allocator whose blocks need matching. Match comes before Allocated, and
-  // returns the GPU of the segment that the address lies in, if it is in one. MatchedFreed stands
-  // for Freed.
+  // returns the GPU of the segment that the address lies in, if it is in one. MatchedFreed is
+  // called in place of Freed, and finds the GPU itself.
   std::optional<int> Match(const SubAllocator& allocator, Address address) {
     return matched_.AddBlock(allocator, address);
   }

@@ -43,6 +43,7 @@ void AddTrainingAdvice(const Event& event, const Snapshot& snapshot, HeldAt held
   batch.fixed = roles.parameters + gradients + optimizer + roles.other - roles.kv_cache +
                 (phase == Phase::kOptimizerStep ? event.requested : 0);
   const Bytes in_later_layers = to_come ? *to_come : 0;
+  // The layers have all but run if they need no more than the request that failed.
   const std::optional<Bytes> after_layers =
       in_later_layers <= event.requested ? std::optional(event.requested) : std::nullopt;
   const Logits logits = is_training && !is_in_optimizer

@@ -65,7 +65,7 @@ class StackCapture {
   ModuleMap modules_;
   SharedStackCache shared_cache_;
   PythonSites python_;
-  // These are the sites with no frames that CuPy's start from, for each GPU.
+  // Each GPU has one site with no frames, to which a CuPy array's Python frames are added.
   std::array<std::atomic<SiteId>, kMaxDevices> cupy_sites_{};
 };
 
